@@ -46,4 +46,4 @@ class SimulatedTrial:
         self._examples = []
         for user, block in enumerate(blocks):
             impression = Impression("", b"", b"", None, split_of(release, user))
-            self._examples += [Example("", 0, b"", y, block, impression) for y in (b"\0", b"\1")]
+            self._examples += [Example(0, b"", y, "", block, impression) for y in (b"\0", b"\1")]

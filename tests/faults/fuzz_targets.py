@@ -58,7 +58,11 @@ def feedback(data, folder=None):
     last = b'{"features": {}, "labels": {"food": 1}}'
     gauges.observe(fold, fold.advance([((2 * 10**12, 0), last)], []))
     assert fold.counts["line"]["event.learned"] == learned + 1
-    for record in (fold.join.take_memory(), gauges.report(fold, None), *fold.join.rejections):
+    for record in (
+        fold.join.take_memory(),
+        gauges.report(fold, None),
+        *fold.join.outcomes.rejections,
+    ):
         seal(record)
     _assert_finite(line.model)
     json.loads(to_portable(line.model, {}))

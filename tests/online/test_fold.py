@@ -112,9 +112,9 @@ def test_bad_entries_are_counted_kept_and_passed_over(shop):
         ]
     )
     assert shop.settle() == {"event.learned": 2, "entry.rejected": 5, "event.rejected": 2}
-    reasons = " ".join(rejection.reason for rejection in shop.fold.join.rejections)
+    reasons = " ".join(rejection.reason for rejection in shop.fold.join.outcomes.rejections)
     assert all(cause in reasons for cause in ("labls", "did you mean 'food'", "'age' is a number"))
-    assert shop.fold.join.rejections[0].data == "{not json"
+    assert shop.fold.join.outcomes.rejections[0].data == "{not json"
 
 
 def test_a_nan_costs_an_array_only_its_own_item(shop):
@@ -127,7 +127,7 @@ def test_a_click_is_rejected_with_its_impression(shop):
     shop.show("b", features={"zip": "SW1A"})
     shop.click("b", "food")
     assert shop.settle() == {"impression.learned": 1, "impression.rejected": 1, "click.rejected": 1}
-    assert json.loads(shop.fold.join.rejections[0].data)["labels"]["food"] == 1
+    assert json.loads(shop.fold.join.outcomes.rejections[0].data)["labels"]["food"] == 1
 
 
 def test_clicks_that_overtake_a_burst_of_impressions_do_not_trip_the_guard(shop):

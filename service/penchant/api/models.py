@@ -13,7 +13,7 @@ from penchant.log.pages import Pages
 from penchant.model.policy import Policy, Probability, TopK
 from penchant.model.quality import Measures
 from penchant.online.bodies import BodyDecoder
-from penchant.online.join import REJECTIONS_KEPT, Rejection
+from penchant.online.outcomes import REJECTIONS_KEPT, Rejection
 from penchant.online.signs.sign import Sign
 from penchant.online.status import (
     Learning,

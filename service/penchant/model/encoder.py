@@ -10,9 +10,8 @@ import numpy as np
 from penchant import limits
 from penchant.errors import Invalid
 from penchant.model import terms
-from penchant.model.compiled import Keys
 from penchant.model.forest import LEAVES
-from penchant.model.hashing import key_of
+from penchant.model.hashing import key_of, keys_of
 from penchant.model.learning import SETTLED_AFTER
 from penchant.model.rows import Features, Rows
 from penchant.model.spec import Feature, Kind, Spec, cross_name
@@ -37,7 +36,7 @@ class Encoder:
         self._reserve([cross_name(cross) for cross in spec.crosses], terms.CROSS)
         self._crosses = np.full((len(spec.crosses), 4), MISSING, np.int32)
         for rows, cross in zip(self._crosses, spec.crosses, strict=True):
-            rows[: len(cross) + 1] = self.table.rows(_keys([cross_name(cross), *cross]))
+            rows[: len(cross) + 1] = self.table.rows(keys_of([cross_name(cross), *cross]))
         self._reserve([LEAVES] if spec.forest else [], terms.CROSS)
         self._forest = lay_out(spec.forest, self.table.row(key_of(LEAVES)))
 
@@ -90,7 +89,7 @@ class Encoder:
                 edges += feature.bins
                 settings[terms.LAST_EDGE] = len(edges)
         self._edges, self._layout = np.array(edges, np.float64), None
-        self.table.put(_keys(list(features)), data, list(features))
+        self.table.put(keys_of(list(features)), data, list(features))
 
     def meet(self, features: Features) -> None:
         """Fix the kind of each new name by its value, unless the row is refused."""
@@ -120,12 +119,12 @@ class Encoder:
             yield row
 
     def _kinds(self, features: Features) -> list[int]:
-        rows = self.table.rows(_keys([str(name) for name in features]))
+        rows = self.table.rows(keys_of([str(name) for name in features]))
         kinds = np.where(rows == MISSING, terms.UNSEEN, self.table.data[rows, terms.KIND])
         return [int(kind) for kind in kinds]
 
     def _reserve(self, names: list[str], kind: int) -> None:
-        self.table.put(_keys(names), np.full((len(names), 1), float(kind)), names)
+        self.table.put(keys_of(names), np.full((len(names), 1), float(kind)), names)
 
 
 def too_many_terms() -> Invalid:
@@ -147,10 +146,6 @@ def token_text(value: bool | float | str) -> str:
         is_integer = digits.isascii() and digits.isdigit() and set(fraction) == {"0"}
         return whole if point and is_integer else value
     return str(int(value)) if value == int(value) else repr(value)
-
-
-def _keys(names: list[str]) -> Keys:
-    return np.fromiter(map(key_of, names), np.uint64, len(names))
 
 
 def _settings(feature: Feature) -> list[float]:

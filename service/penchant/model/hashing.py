@@ -1,9 +1,13 @@
 """XXH64 as a kernel. A feature's key is the hash of its name, and seeds the keys of its tokens."""
 
+from collections.abc import Sequence
+from itertools import repeat
+
 import numpy as np
 import xxhash
 
-from penchant.model.compiled import Bytes, step
+from penchant.model.compiled import Bytes, Keys, step
+from penchant.model.words import read_half, read_word
 
 _P1 = np.uint64(0x9E3779B185EBCA87)
 _P2 = np.uint64(0xC2B2AE3D27D4EB4F)
@@ -18,22 +22,14 @@ def key_of(text: str, seed: int = 0) -> int:
     return xxhash.xxh64_intdigest(text.encode(), seed)
 
 
+def keys_of(texts: Sequence[str], seed: int = 0) -> Keys:
+    hashes = map(xxhash.xxh64_intdigest, map(str.encode, texts), repeat(seed))
+    return np.fromiter(hashes, np.uint64, len(texts))
+
+
 @step
 def _rotate(word: np.uint64, bits: int) -> np.uint64:
     return (word << np.uint64(bits)) | (word >> np.uint64(64 - bits))
-
-
-@step
-def _read32(data: Bytes, at: int) -> np.uint64:
-    word = np.uint64(0)
-    for byte in range(4):  # Unsigned indices let the compiler make this one load.
-        word |= np.uint64(data[np.uint64(at) + np.uint64(byte)]) << np.uint64(8 * byte)
-    return word
-
-
-@step
-def _read64(data: Bytes, at: int) -> np.uint64:
-    return _read32(data, at) | (_read32(data, at + 4) << np.uint64(32))
 
 
 @step
@@ -49,18 +45,18 @@ def xxh64(data: Bytes, at: int, end: int, seed: np.uint64) -> np.uint64:
     if end - at >= 32:
         a, b, c, d = seed + _P1 + _P2, seed + _P2, seed, seed - _P1
         while end - at >= 32:
-            a, b = _round(a, _read64(data, at)), _round(b, _read64(data, at + 8))
-            c, d = _round(c, _read64(data, at + 16)), _round(d, _read64(data, at + 24))
+            a, b = _round(a, read_word(data, at)), _round(b, read_word(data, at + 8))
+            c, d = _round(c, read_word(data, at + 16)), _round(d, read_word(data, at + 24))
             at += 32
         state = _rotate(a, 1) + _rotate(b, 7) + _rotate(c, 12) + _rotate(d, 18)
         for lane in (a, b, c, d):
             state = (state ^ _round(NO_SEED, lane)) * _P1 + _P4
     state += length
     while end - at >= 8:
-        state = _rotate(state ^ _round(NO_SEED, _read64(data, at)), 27) * _P1 + _P4
+        state = _rotate(state ^ _round(NO_SEED, read_word(data, at)), 27) * _P1 + _P4
         at += 8
     if end - at >= 4:
-        state = _rotate(state ^ (_read32(data, at) * _P1), 23) * _P2 + _P3
+        state = _rotate(state ^ (read_half(data, at) * _P1), 23) * _P2 + _P3
         at += 4
     while at < end:
         state = _rotate(state ^ (np.uint64(data[np.uint64(at)]) * _P5), 11) * _P1

@@ -11,9 +11,9 @@ import numpy as np
 
 from penchant import limits
 from penchant.model.compiled import Bytes, Floats, Indices, Integers, long_kernel, step
-from penchant.model.lanes import WIDTH, greatest, least, load, prefetch, repeat, store
+from penchant.model.lanes import WIDTH, greatest, least, load, repeat, store
 from penchant.model.scoring import link
-from penchant.model.table import MISSING, Ledger, Lookup, append, find
+from penchant.model.table import MISSING, Ledger, Lookup, append, find, find_each
 from penchant.model.terms import CENTRE, COUNT, RAW, SCALE, Z_LIMIT, Layout, Terms, encode
 
 UNLABELLED = 2
@@ -54,12 +54,10 @@ class Learning(NamedTuple):
 @step
 def _find_rows(weights: Lookup, state: Learning, terms: Terms, count: int) -> int:
     """Look up each term's row, and start to fetch it. Returns how many have none."""
-    new, start, size = 0, np.int64(weights.data.ctypes.data), weights.data.strides[0]
+    find_each(weights, terms.keys, 0, count, state.rows)
+    new = 0
     for term in range(count):
-        row = state.rows[term] = find(weights, terms.keys[term])
-        new += row == MISSING
-        for line in range(0, min(size + 56, 512), 64):
-            prefetch(start + row * size + line)
+        new += state.rows[term] == MISSING
     return new
 
 

@@ -11,11 +11,15 @@ import numpy as np
 
 from penchant.errors import Invalid
 from penchant.model.compiled import Bytes, Integers, step
+from penchant.model.words import copy_bytes, read_word, reversed_bytes, write_half, write_word
 
 Features = Mapping[str, Any]
 
 # What `read_item` can find.
 ABSENT, BOOLEAN, INTEGER, FLOAT, TEXT, LIST, MAP, OTHER = range(8)
+# The tags that `write_item` takes. A length has four bytes and a number eight.
+NIL_TAG, FALSE_TAG, BYTES_TAG, FLOAT_TAG, INTEGER_TAG = 0xC0, 0xC2, 0xC6, 0xCB, 0xD3
+TEXT_TAG, LIST_TAG, MAP_TAG = 0xDB, 0xDD, 0xDF
 
 _encode = msgspec.msgpack.Encoder().encode
 _ONE_ROW = np.array([0, 2**62])
@@ -91,13 +95,13 @@ def read_item(data: Bytes, at: int) -> tuple[int, int, int]:
     at += 1
     if 0xA0 <= tag <= 0xBF:
         return TEXT, tag - 0xA0, at
-    if tag == 0xCB:
-        return FLOAT, _big_endian(data, at, 8), at + 8
+    if tag in (FLOAT_TAG, INTEGER_TAG):
+        return FLOAT if tag == FLOAT_TAG else INTEGER, reversed_bytes(read_word(data, at)), at + 8
     if tag <= 0x7F or tag >= 0xE0:
         return INTEGER, tag if tag <= 0x7F else tag - 256, at
     if tag <= 0x9F:
         return (MAP if tag <= 0x8F else LIST), tag & 0x0F, at
-    if 0xCC <= tag <= 0xD3:
+    if 0xCC <= tag <= 0xD2:
         width = 1 << (tag & 3)
         value = _big_endian(data, at, width)
         if tag >= 0xD0:
@@ -112,3 +116,29 @@ def read_item(data: Bytes, at: int) -> tuple[int, int, int]:
     if tag in (0xC2, 0xC3):
         return BOOLEAN, tag - 0xC2, at
     return (ABSENT if tag == 0xC0 else OTHER), 0, at
+
+
+@step
+def as_float(sort: int, payload: int) -> float:
+    return float(np.int64(payload).view(np.float64)) if sort == FLOAT else float(payload)
+
+
+@step
+def write_item(out: Bytes, at: int, tag: int, payload: int) -> int:
+    """The opposite of `read_item`. A header can be written again once its length is known."""
+    out[np.uint64(at)] = tag
+    if tag in (FLOAT_TAG, INTEGER_TAG):
+        write_word(out, at + 1, reversed_bytes(payload))
+        return at + 9
+    if tag >= BYTES_TAG:
+        write_half(out, at + 1, reversed_bytes(payload << 32))
+        return at + 5
+    return at + 1
+
+
+@step
+def write_text(out: Bytes, at: int, text: Bytes, start: int, end: int) -> int:
+    if end - start < 32:
+        out[np.uint64(at)] = 0xA0 + end - start
+        return copy_bytes(text, start, end, out, at + 1)
+    return copy_bytes(text, start, end, out, write_item(out, at, TEXT_TAG, end - start))

@@ -21,6 +21,8 @@ from penchant.model.compiled import (
     plain,
     step,
 )
+from penchant.model.lanes import prefetch
+from penchant.model.words import copy_bytes
 
 MISSING = -1
 
@@ -58,11 +60,22 @@ def find(lookup: Lookup, key: np.uint64) -> int:
 
 
 @step
-def copy_bytes(source: Bytes, start: int, end: int, target: Bytes, at: int) -> int:
-    """Copy `source[start:end]` to `target` at `at`, and return where the copy ends."""
-    for byte in range(end - start):
-        target[np.uint64(at + byte)] = source[np.uint64(start + byte)]
-    return at + end - start
+def find_each(lookup: Lookup, keys: Keys, start: int, end: int, rows: Indices) -> None:
+    """As `find`, for a range of keys, and start to fetch their rows.
+
+    Most keys lie in their first slot. With no branch on that, the cache misses overlap.
+    """
+    mask = np.uint64(len(lookup.slots) - 1)
+    data, size = np.int64(lookup.data.ctypes.data), lookup.data.strides[0]
+    for at in range(np.uint64(start), np.uint64(end)):
+        rows[at] = row = lookup.slots[keys[at] & mask]
+        prefetch(np.int64(lookup.keys.ctypes.data) + 8 * row)
+    for at in range(np.uint64(start), np.uint64(end)):
+        row = rows[at]
+        if row != MISSING and lookup.keys[np.uint32(row)] != keys[at]:
+            rows[at] = row = find(lookup, keys[at])
+        for line in range(0, min(size + 56, 512), 64):
+            prefetch(data + row * size + line)
 
 
 @step

@@ -23,9 +23,10 @@ from penchant.model.compiled import (
     step,
 )
 from penchant.model.hashing import NO_SEED, xxh64
-from penchant.model.rows import ABSENT, BOOLEAN, FLOAT, INTEGER, LIST, TEXT, read_item
-from penchant.model.table import MISSING, Lookup, copy_bytes, find
+from penchant.model.rows import ABSENT, BOOLEAN, FLOAT, INTEGER, LIST, TEXT, as_float, read_item
+from penchant.model.table import MISSING, Lookup, find
 from penchant.model.walking import READING, Walk, descend, read_inputs
+from penchant.model.words import copy_bytes
 
 # The columns of the feature table. Its row 0, with key 0, stands for the intercept.
 KIND, RAW, CLIP, BINS, FIRST_EDGE, LAST_EDGE, COUNT, CENTRE, SCALE = range(9)
@@ -84,11 +85,6 @@ scratch = _Scratch()
 
 
 @step
-def _as_float(sort: int, payload: int) -> float:
-    return float(np.int64(payload).view(np.float64)) if sort == FLOAT else float(payload)
-
-
-@step
 def write_integer(text: Bytes, at: int, value: int) -> int:
     """Spell `value` in decimal at `at`, and return where it ends."""
     if value < 0:
@@ -138,7 +134,7 @@ def _write_token(data: Bytes, at: int, sort: int, payload: int, text: Bytes, sta
         word = _TRUE if payload else _FALSE
         return copy_bytes(word, 0, len(word), text, start)
     if sort == FLOAT:
-        number = _as_float(sort, payload)
+        number = as_float(sort, payload)
         if not abs(number) < 2.0**63 or number != math.floor(number):
             return MISFIT
         payload = int(number)
@@ -280,7 +276,7 @@ def extend(layout: Layout, data: Bytes, at: int, terms: Terms, kept: int) -> tup
             at = start + payload if sort == TEXT else start
             if sort == ABSENT:
                 continue
-            if sort > TEXT or (sort == FLOAT and not math.isfinite(_as_float(sort, payload))):
+            if sort > TEXT or (sort == FLOAT and not math.isfinite(as_float(sort, payload))):
                 return MISFIT, 0
             if kind == TOKEN:
                 end = _write_token(
@@ -291,7 +287,7 @@ def extend(layout: Layout, data: Bytes, at: int, terms: Terms, kept: int) -> tup
                 _add_token(layout, terms, count, feature, end)
                 count += 1
             elif kind == NUMBER and sort != TEXT:
-                number = _as_float(sort, payload)
+                number = as_float(sort, payload)
                 number = min(max(number, -limits.LARGEST_NUMBER), limits.LARGEST_NUMBER)
                 if layout.features.data[feature, BINS] != NO_BINS:
                     end = _write_bin(layout, feature, number, terms.text, terms.text_offsets[count])

@@ -21,8 +21,11 @@ class WaitingClicks:
 
     def add(self, id_: str, click: Click, window: int) -> bool:
         """False for a repeat, which is dropped."""
-        clicks = self.by_id.get(id_, [])
-        if recent := clicks and [one for one in clicks if click.stamp - one.stamp < 2 * window]:
+        clicks = self.by_id.get(id_)
+        if clicks is None:
+            self._set(id_, [click])
+            return True
+        if recent := [one for one in clicks if click.stamp - one.stamp < 2 * window]:
             clicked = {category for other in recent for category in other.clicked}
             shown = {category for other in recent for category in other.shown}
             if clicked.issuperset(click.clicked) and shown.issuperset(click.shown):
@@ -31,10 +34,8 @@ class WaitingClicks:
         return True
 
     def claim(self, id_: str) -> list[Click]:
-        clicks = self.by_id.get(id_, [])
-        if clicks:
-            self._set(id_, [])
-        return clicks
+        self._changed[id_] = []
+        return self.by_id.pop(id_)
 
     def expire(self, until: int) -> int:
         """Drop and count the clicks of each id that has had none after `until`."""

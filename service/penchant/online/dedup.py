@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant.model.compiled import Bytes, Flags, Floats, Keys, kernel
-from penchant.model.hashing import key_of
+from penchant.model.hashing import keys_of
 from penchant.model.table import MISSING, Ledger, Lookup, Table, append, find
 
 _SIGHTING = np.dtype([("key", "<u8"), ("stamp", "<f8")])
@@ -45,14 +45,13 @@ class SeenIds:
     def __len__(self) -> int:
         return sum(map(len, self._tables))
 
-    def repeated(self, ids: Sequence[str], stamps: Sequence[int], seed: int) -> list[bool]:
+    def repeated(self, ids: Sequence[str], stamps: Sequence[int], seed: int) -> Flags:
         """Which ids were seen within the horizon before. Each `seed` has ids of its own."""
         sightings = np.empty(len(ids), _SIGHTING)
-        sightings["key"], sightings["stamp"] = [key_of(id_, seed) for id_ in ids], stamps
+        sightings["key"], sightings["stamp"] = keys_of(ids, seed), stamps
         repeated = self._add(sightings, known_new=False)
         self._news.append(sightings[~repeated].tobytes())
-        flags: list[bool] = repeated.tolist()
-        return flags
+        return repeated
 
     def forget(self, now: int) -> None:
         while self._spans and now - self._spans[0][1] > self.horizon:

@@ -17,10 +17,10 @@ _Scalar = TypeVar("_Scalar", bound=np.generic)
 
 
 class Example(Struct, gc=False):
-    id: str | None
     stamp: int
     features: bytes  # A packed row.
     labels: bytes  # 0, 1 or UNLABELLED for each category.
+    id: str | None = None
     block: Block | None = None  # Where a settled impression came from.
     impression: Impression | None = None
     clicks: int = 0  # Those that joined it.
@@ -41,6 +41,11 @@ class Batch:
     def rows(self) -> Rows:
         return Rows.join([example.features for example in self.examples])
 
+    @cached_property
+    def events(self) -> int:
+        """How many of the examples are labelled events."""
+        return len(self.examples) - len(self._settled)
+
     def labels(self, categories: Sequence[str]) -> Bytes:
         return select_columns(self._labels, self.categories, categories, UNLABELLED)
 
@@ -60,10 +65,15 @@ class Batch:
         return np.frombuffer(joined, np.uint8).reshape(-1, len(self.categories))
 
     @cached_property
+    def _settled(self) -> list[int]:
+        return [row for row, example in enumerate(self.examples) if example.block]
+
+    @cached_property
     def _served(self) -> dict[tuple[str, tuple[str, ...]], tuple[list[int], list[bytes]]]:
         groups: dict[tuple[str, tuple[str, ...]], tuple[list[int], list[bytes]]] = {}
         block = None
-        for row, example in enumerate(self.examples):
+        for row in self._settled:
+            example = self.examples[row]
             if example.block is not None and example.impression is not None:
                 if example.block is not block:
                     block = example.block

@@ -1,5 +1,6 @@
 """Clicks and labelled events, as HTTP callers and Redis producers both send them."""
 
+import json
 from collections.abc import Set
 from typing import Annotated, Any
 
@@ -10,10 +11,10 @@ from penchant.errors import Invalid
 from penchant.model.spec import check_categories
 from penchant.online.bodies import BodyDecoder, Id
 from penchant.online.clicks import Click
-from penchant.online.impressions import Impression, item_id
+from penchant.online.impressions import item_id
 
 TICK = b"[]"  # An entry with no events: it only tells the time.
-_ITS_CATEGORY = ""  # No category has this name, so it can stand for a ranked item's.
+ITS_CATEGORY = ""  # No category has this name, so it can stand for a ranked item's.
 
 Label = Annotated[int, Meta(ge=0, le=1)] | Annotated[float, Meta(ge=0, le=1, multiple_of=1)] | bool
 
@@ -55,31 +56,30 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
                 "give it one with `penchant alter NAME --window 10m`",
                 "clicked",
             )
+        if self.shown is None and type(self.clicked) is list and categories >= {*self.clicked}:
+            return  # Most clicks.
         for field, named in (("clicked", self.clicked), ("shown", self.shown)):
             if isinstance(named, list):
                 check_categories(named, categories, field)
             elif named is not None and self.item is None:
                 raise Invalid(f"`{field}` must list categories, unless there is an `item`", field)
 
-    def impression_id(self) -> str:
-        return str(self.id) if self.item is None else item_id(self.id, self.item)
-
-    def as_click(self, stamp: int) -> Click:
+    def as_click(self, stamp: int) -> tuple[str, Click]:
+        """With the id of its impression."""
+        if self.item is None:  # So `check` has let only lists through.
+            return str(self.id), Click(stamp, self.clicked or [], self.shown or [])  # type: ignore[arg-type]
         clicked = True if self.clicked is None and self.shown is None else self.clicked
-        return Click(stamp, _listed(clicked), _listed(self.shown))
+        return item_id(self.id, self.item), Click(stamp, _listed(clicked), _listed(self.shown))
 
-
-def with_item_category(click: Click, impression: Impression) -> Click:
-    """A click on a ranked item need not name the category, since the impression has it."""
-    if _ITS_CATEGORY not in click.clicked and _ITS_CATEGORY not in click.shown:
-        return click
-    own = list(impression.shown or ())
-    clicked, shown = (own if _ITS_CATEGORY in one else one for one in (click.clicked, click.shown))
-    return Click(click.stamp, clicked, shown)
+    def as_json(self) -> bytes:
+        try:
+            return msgspec.json.encode(self)
+        except RecursionError:
+            return b""
 
 
 def _listed(categories: list[str] | bool | None) -> list[str]:
-    return [_ITS_CATEGORY] if categories is True else categories or []
+    return [ITS_CATEGORY] if categories is True else categories or []
 
 
 decode_feedback = BodyDecoder(Feedback)
@@ -89,3 +89,13 @@ _decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 def split_array(array: bytes) -> list[bytes]:
     """The JSON of each item, as it was sent."""
     return list(map(bytes, _decode_items(array)))
+
+
+def salvage_items(faulty: bytes) -> list[bytes]:
+    """The items of an array that does not decode, so that a bad one, even a NaN, costs no other."""
+    try:
+        array = json.loads(faulty.decode())
+        items = [json.dumps(item).encode() for item in array] if isinstance(array, list) else []
+    except (ValueError, RecursionError):
+        return []
+    return [] if any(item.startswith(b"[") for item in items) else items

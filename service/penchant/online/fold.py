@@ -10,8 +10,9 @@ from penchant.model.learning import UNLABELLED
 from penchant.model.model import Model
 from penchant.online.commits import Progress
 from penchant.online.examples import Batch
-from penchant.online.join import Join, Rules
+from penchant.online.join import Join
 from penchant.online.replica import Replica
+from penchant.online.rules import Rules
 from penchant.registry.records import Release
 
 
@@ -38,7 +39,7 @@ class Fold:
         batch = self.join.advance(feedback, impressions)
         for line in self.lines:
             self._learn(line, batch)
-        self.join.counts.clear()
+        self.join.outcomes.counts.clear()
         if feedback:
             self.progress.feedback = feedback[-1][0]
         if impressions:
@@ -47,12 +48,12 @@ class Fold:
 
     def _learn(self, line: Replica[Model], batch: Batch) -> None:
         model, counts = line.model, self.counts[line.line]
-        counts += self.join.counts
+        counts += self.join.outcomes.counts
         batch.predictions[line.line], refused = model.learn(
             batch.rows, batch.labels(model.categories)
         )
-        events = sum(example.block is None for example in batch.examples)
-        counts.update({"event.learned": events, "impression.learned": len(batch.examples) - events})
+        settled = len(batch.examples) - batch.events
+        counts.update({"event.learned": batch.events, "impression.learned": settled})
         for row, reason in refused.items():
             example = batch.examples[row]
             kind = "event" if example.block is None else "impression"
@@ -62,4 +63,4 @@ class Fold:
                 named = zip(batch.categories, example.labels, strict=True)
                 labels = {category: label for category, label in named if label != UNLABELLED}
                 sent = {"id": example.id, "features": batch.rows.features(row), "labels": labels}
-                self.join.keep_rejected(example.stamp, reason, msgspec.json.encode(sent))
+                self.join.outcomes.keep_rejected(example.stamp, reason, msgspec.json.encode(sent))

@@ -15,7 +15,7 @@ from penchant.online.commits import Head, LineState, commit_id, encode_update
 from penchant.online.feedback import TICK
 from penchant.online.fold import Fold
 from penchant.online.intake import Intake
-from penchant.online.join import REJECTIONS_KEPT
+from penchant.online.outcomes import REJECTIONS_KEPT
 from penchant.online.posted import posted_report
 from penchant.online.report import Gauges
 from penchant.online.timers import Every
@@ -127,9 +127,9 @@ class Leadership:
         join, entries = self.fold.join, list[tuple[Stream, bytes]]()
         if (memory := join.take_memory()).seen or memory.clicks:
             entries.append(("journal", seal(memory)))
-        entries += [("rejected", seal(one)) for one in join.rejections]
-        self._rejected_since_trim |= bool(join.rejections)
-        join.rejections.clear()
+        entries += [("rejected", seal(one)) for one in join.outcomes.rejections]
+        self._rejected_since_trim |= bool(join.outcomes.rejections)
+        join.outcomes.rejections.clear()
         return entries
 
     def _write_all_but_last(

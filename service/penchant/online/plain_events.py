@@ -1,178 +1,188 @@
 """The learner's fast way through entries that hold only plain, valid labelled events.
 
-Decoding an event into Python objects costs more than learning it. An entry that is anything
-else, or wrong in any way, is left to `feedback.decode_feedback`, which defines what is right.
+Decoding an event's features into Python objects costs more than learning it, so a kernel rewrites
+the JSON as the MessagePack of `Example`s. An entry that is anything else, or wrong in any way, is
+left to `feedback.decode_feedback`, which defines what is right.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from penchant import limits
 from penchant.log.interface import Entry
 from penchant.model.compiled import Bytes, Integers, Keys, long_kernel, step
-from penchant.model.hashing import NO_SEED, key_of, xxh64
+from penchant.model.hashing import NO_SEED, key_of, keys_of, xxh64
 from penchant.model.json_rows import (
+    NAME_SLOTS,
+    PACKED_BYTES_PER_BYTE,
+    pack_features,
+    pack_scalar,
+    pack_string,
+)
+from penchant.model.json_text import (
     CLOSE_LIST,
     CLOSE_MAP,
     COLON,
     COMMA,
-    NAME_SLOTS,
+    ENDING,
     OPEN_LIST,
     OPEN_MAP,
-    PACKED_BYTES_PER_BYTE,
     byte_at,
     give_up,
-    pack_features,
     past,
-    past_string,
-    past_word,
     skip_space,
 )
 from penchant.model.learning import UNLABELLED
-from penchant.model.table import MISSING, Lookup, Table, copy_bytes, find
+from penchant.model.rows import (
+    ABSENT,
+    BOOLEAN,
+    BYTES_TAG,
+    FLOAT,
+    INTEGER,
+    INTEGER_TAG,
+    LIST_TAG,
+    MAP_TAG,
+    TEXT,
+    TEXT_TAG,
+    as_float,
+    read_item,
+    write_item,
+    write_text,
+)
+from penchant.model.table import MISSING, Lookup, Table, find
+from penchant.model.terms import write_integer
 from penchant.online.examples import Example
 
-_ID, _FEATURES, _LABELS = (
-    np.frombuffer(key, np.uint8) for key in (b'"id"', b'"features"', b'"labels"')
-)
-_ZERO, _NEWLINE = b"0\n"
+_ID, _FEATURES, _LABELS = (np.uint64(key_of(name)) for name in ("id", "features", "labels"))
+_STAMP = np.frombuffer(b"stamp", np.uint8)
+_SHORTEST_EVENT = len('{"features":{},"labels":{"a":1}}')
+_decode = msgspec.msgpack.Decoder(list[list[Example]]).decode
 
 
-class _Found(NamedTuple):
-    """Room for the events of some entries."""
-
-    packed: Bytes
-    packed_offsets: Integers
-    ids: Bytes  # A line for each event, empty where it has none.
-    id_offsets: Integers
-    labels: Bytes
-    entry_ends: Integers  # The events up to and including each entry's.
+class _Reading(NamedTuple):
+    categories: Lookup
+    softmax: bool
+    k: int
+    out: Bytes
     name_slots: Keys
 
 
 @step
-def _read_labels(text: Bytes, at: int, categories: Lookup, softmax: bool, labels: Bytes) -> int:
-    for category in range(len(labels)):
-        labels[category] = 0 if softmax else UNLABELLED
-    sign = OPEN_MAP
-    while sign == OPEN_MAP or byte_at(text, at) != CLOSE_MAP:
-        name = past(text, at, sign)
-        name_end = past_string(text, name)
-        at = past(text, name_end, COLON)
-        label = byte_at(text, at) - _ZERO
-        if not 0 <= label <= 1:
-            return give_up(text)
-        category = find(categories, xxh64(text, name + 1, name_end - 1, NO_SEED))
-        if category == MISSING:
-            return give_up(text)
-        labels[category] = label
-        at, sign = skip_space(text, at + 1), COMMA
-    return give_up(text) if softmax and labels.sum() != 1 else at + 1
+def _read_key(text: Bytes, at: int, sign: int, out: Bytes, to: int) -> tuple[int, int, np.uint64]:
+    """Pack the key after `sign`. Returns the places of its value and after it, and its hash."""
+    at, start, to = pack_string(text, past(text, at, sign), out, to)
+    return past(text, at, COLON), to, xxh64(out, start, to, NO_SEED)
 
 
 @step
-def _read_event(
-    text: Bytes, at: int, categories: Lookup, softmax: bool, found: _Found, event: int, attempt: int
-) -> int:
-    id_end, sign = found.id_offsets[event], OPEN_MAP
-    has_features = has_labels = False
+def _pack_labels(text: Bytes, at: int, reading: _Reading, header: int) -> tuple[int, int]:
+    out, sign = reading.out, OPEN_MAP
+    start = write_item(out, header, BYTES_TAG, reading.k)
+    end = start + reading.k  # What lies past it is room to work in.
+    for place in range(start, end):
+        out[np.uint64(place)] = 0 if reading.softmax else UNLABELLED
     while sign == OPEN_MAP or byte_at(text, at) != CLOSE_MAP:
-        key = past(text, at, sign)
-        at = past(text, past_string(text, key), COLON)
-        if past_word(text, key, _FEATURES) != give_up(text) and not has_features:
-            start, has_features = found.packed_offsets[event], True
-            at, end = pack_features(text, at, found.packed, start, found.name_slots, attempt)
-            found.packed_offsets[event + 1] = end
-        elif past_word(text, key, _LABELS) != give_up(text):
-            at, has_labels = _read_labels(text, at, categories, softmax, found.labels[event]), True
-        elif past_word(text, key, _ID) != give_up(text):
-            start, at = at + 1, past_string(text, at)
-            if not 0 < at - 1 - start <= limits.ID_LENGTH:
-                return give_up(text)
-            id_end = copy_bytes(text, start, at - 1, found.ids, found.id_offsets[event])
-        else:
-            return give_up(text)
+        at, _, key = _read_key(text, at, sign, out, end)
+        at, _ = pack_scalar(text, at, out, end)
+        sort, payload, _ = read_item(out, end)
+        category, label = find(reading.categories, key), as_float(sort, payload)
+        if at == give_up(text) or category == MISSING:
+            return give_up(text), end
+        if sort not in (BOOLEAN, INTEGER, FLOAT) or label not in (0.0, 1.0):
+            return give_up(text), end
+        out[np.uint64(start + category)] = label == 1
         at, sign = skip_space(text, at), COMMA
-    found.ids[id_end] = _NEWLINE
-    found.id_offsets[event + 1] = id_end + 1
-    return skip_space(text, at + 1) if has_features and has_labels else give_up(text)
+    return give_up(text) if reading.softmax and out[start:end].sum() != 1 else at + 1, end
+
+
+@step
+def _pack_id(text: Bytes, at: int, out: Bytes, header: int) -> tuple[int, int]:
+    at, end = pack_scalar(text, at, out, header)
+    sort, payload, _ = read_item(out, header)
+    if sort == INTEGER:
+        start = write_item(out, header, TEXT_TAG, 0)
+        end = write_integer(out, start, payload)
+        write_item(out, header, TEXT_TAG, end - start)
+    elif sort != ABSENT and not (sort == TEXT and 0 < payload <= limits.ID_LENGTH):
+        at = give_up(text)
+    return at, end
+
+
+@step
+def _pack_event(
+    text: Bytes, at: int, stamp: int, reading: _Reading, header: int
+) -> tuple[int, int]:
+    out, sign, fields = reading.out, OPEN_MAP, 1
+    to = write_text(out, write_item(out, header, MAP_TAG, 0), _STAMP, 0, len(_STAMP))
+    to = write_item(out, to, INTEGER_TAG, stamp)
+    has_features = has_labels = has_id = False
+    while sign == OPEN_MAP or byte_at(text, at) != CLOSE_MAP:
+        at, value, key = _read_key(text, at, sign, out, to)
+        if key == _FEATURES and not has_features:
+            start, has_features = write_item(out, value, BYTES_TAG, 0), True
+            at, to = pack_features(text, at, out, start, reading.name_slots, at + 1)
+            write_item(out, value, BYTES_TAG, to - start)
+        elif key == _LABELS and not has_labels:
+            (at, to), has_labels = _pack_labels(text, at, reading, value), True
+        elif key == _ID and not has_id:
+            (at, to), has_id = _pack_id(text, at, out, value), True
+        else:
+            return give_up(text), to
+        at, sign, fields = skip_space(text, at), COMMA, fields + 1
+    write_item(out, header, MAP_TAG, fields)
+    return skip_space(text, at + 1) if has_features and has_labels else give_up(text), to
 
 
 @long_kernel
-def _read_entries(
-    text: Bytes, ends: Integers, categories: Lookup, softmax: bool, found: _Found
-) -> None:
-    events = attempts = 0
+def _pack_entries(text: Bytes, ends: Integers, stamps: Integers, reading: _Reading) -> int:
+    """A list of events for each entry, which ends in a NUL at its place in `ends`."""
+    to = write_item(reading.out, 0, LIST_TAG, len(ends))
     for entry in range(len(ends)):
-        at, before = skip_space(text, ends[entry - 1] + 1 if entry else 0), events
+        at, header, events = skip_space(text, ends[entry - 1] + 1 if entry else 0), to, 0
+        to = first = write_item(reading.out, header, LIST_TAG, 0)
         is_array = byte_at(text, at) == OPEN_LIST
         at += is_array
-        while at != give_up(text):
-            if events == len(found.labels) or events - before == limits.ARRAY_ITEMS:
-                at = give_up(text)
-                break
-            attempts += 1
-            at = _read_event(text, at, categories, softmax, found, events, attempts)
-            events += 1
+        while True:
+            (at, to), events = _pack_event(text, at, stamps[entry], reading, to), events + 1
             if not is_array or byte_at(text, at) != COMMA:
                 break
             at += 1
-        if (past(text, at, CLOSE_LIST) if is_array else at) != ends[entry]:
-            events = before
-        found.entry_ends[entry] = events
+        at = past(text, at, CLOSE_LIST) if is_array else at
+        if at == ends[entry] and events <= limits.ARRAY_ITEMS:
+            write_item(reading.out, header, LIST_TAG, events)
+        else:
+            to = first
+    return to
 
 
 class PlainEvents:
     def __init__(self, categories: Sequence[str], softmax: bool) -> None:
         self._softmax = softmax
         self._categories = Table(0, named=False)
-        self._categories.put([key_of(name) for name in categories], np.empty((len(categories), 0)))
-        self._packed = np.empty(0, np.uint8)  # Kept, since fresh pages cost more than filling them.
+        self._categories.put(keys_of(categories), np.empty((len(categories), 0)))
+        self._out = np.empty(0, np.uint8)  # Kept, since fresh pages cost more than filling them.
 
     def read(self, entries: Sequence[Entry]) -> list[list[Example]]:
         """Each entry's examples: none where it is not plain."""
-        text = b"\0".join([*(data for _, data in entries), b"\0"])
+        contents = [data for _, data in entries]
+        text = b"\0".join([*contents, ENDING])
         if not _is_utf8(text):
             return [[] for _ in entries]
-        ends = np.cumsum([len(data) + 1 for _, data in entries], dtype=np.int64) - 1
-        found, k = self._room(len(text), len(entries)), len(self._categories)
-        _read_entries(
-            np.frombuffer(text, np.uint8), ends, self._categories.lookup, self._softmax, found
+        ends = np.fromiter(map(len, contents), np.int64, len(entries))
+        stamps = np.array([position[0] for position, _ in entries], np.int64)
+        k = len(self._categories)
+        room = PACKED_BYTES_PER_BYTE * len(text) + (len(text) // _SHORTEST_EVENT + 1) * k
+        if len(self._out) < room:
+            self._out = np.empty(room, np.uint8)
+        slots = np.zeros(NAME_SLOTS, np.uint64)
+        reading = _Reading(self._categories.lookup, self._softmax, k, self._out, slots)
+        size = _pack_entries(
+            np.frombuffer(text, np.uint8), (ends + 1).cumsum() - 1, stamps, reading
         )
-
-        bounds = [0, *found.entry_ends.tolist()]
-        events = bounds[-1]
-        offsets = found.packed_offsets[: events + 1].tolist()
-        packed, labels = found.packed[: offsets[-1]].tobytes(), found.labels[:events].tobytes()
-        ids = found.ids[: found.id_offsets[events]].tobytes().decode().split("\n")
-        stamps = np.repeat([position[0] for position, _ in entries], np.diff(bounds)).tolist()
-        examples = [
-            Example(
-                ids[at] or None,
-                stamp,
-                packed[offsets[at] : offsets[at + 1]],
-                labels[at * k : at * k + k],
-            )
-            for at, stamp in enumerate(stamps)
-        ]
-        return [examples[start:end] for start, end in pairwise(bounds)]
-
-    def _room(self, text_bytes: int, entries: int) -> _Found:
-        if len(self._packed) < PACKED_BYTES_PER_BYTE * text_bytes + 32:
-            self._packed = np.empty(PACKED_BYTES_PER_BYTE * text_bytes + 32, np.uint8)
-        events = text_bytes // len('{"features":{},"labels":{"a":1}}') + 1
-        return _Found(
-            packed=self._packed,
-            packed_offsets=np.zeros(events + 1, np.int64),
-            ids=np.empty(text_bytes, np.uint8),
-            id_offsets=np.zeros(events + 1, np.int64),
-            labels=np.empty((events, len(self._categories)), np.uint8),
-            entry_ends=np.empty(entries, np.int64),
-            name_slots=np.zeros(NAME_SLOTS, np.uint64),
-        )
+        return _decode(self._out[:size].data)
 
 
 def _is_utf8(text: bytes) -> bool:
