@@ -55,7 +55,8 @@ def test_death_at_any_call_leaves_the_weights_of_an_undisturbed_run(
     any_shop, learner_of, monkeypatch
 ):
     shop, deaths = any_shop, set()
-    monkeypatch.setattr("penchant.online.commits.ENTRY_BYTES", 256)  # Commits take several calls.
+    monkeypatch.setattr("penchant.online.commits.PART_BYTES", 256)
+    monkeypatch.setattr("penchant.online.leadership._BYTES_PER_CALL", 1024)  # Several a commit.
     for lifetime in range(70):
         calls = itertools.count()
 

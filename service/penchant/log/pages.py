@@ -14,8 +14,10 @@ _READERS = ThreadPoolExecutor(4, "read-ahead")
 
 
 class Pages:
-    def __init__(self, log: Log, stream: Stream, most: int = _MOST_ENTRIES) -> None:
-        self._log, self._stream, self._most = log, stream, most
+    def __init__(
+        self, log: Log, stream: Stream, most: int = _MOST_ENTRIES, size: int = _PAGE_BYTES
+    ) -> None:
+        self._log, self._stream, self._most, self._size = log, stream, most, size
         self._count = 4
 
     def read(self, after: Position, until: Position = END) -> tuple[list[Entry], bool]:
@@ -24,7 +26,7 @@ class Pages:
         complete = len(entries) < self._count
         if entries:
             size = sum(len(data) for _, data in entries) + 1
-            fitting = _PAGE_BYTES * len(entries) // size
+            fitting = self._size * len(entries) // size
             # It grows only while pages are full, so a sudden run of large entries comes in few.
             self._count = max(min(fitting, 4 * len(entries), self._most), 2)
         return entries, complete

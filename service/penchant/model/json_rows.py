@@ -17,6 +17,7 @@ from penchant.model.json_text import (
     OPEN_MAP,
     QUOTE,
     byte_at,
+    end_of_familiar_run,
     end_of_run,
     give_up,
     past,
@@ -45,18 +46,24 @@ _NINE = ord("9")
 
 
 @step
-def pack_string(text: Bytes, at: int, packed: Bytes, to: int) -> tuple[int, int, int]:
-    """Returns the place after it in `text`, and where its own bytes begin and end in `packed`."""
-    if byte_at(text, at) != QUOTE:
-        return give_up(text), to, to
-    end = end_of_run(text, at + 1)
-    if byte_at(text, end) == QUOTE:
-        to = write_text(packed, to, text, at + 1, end)
-        return end + 1, to - (end - at - 1), to
-    start = write_item(packed, to, TEXT_TAG, 0)
+def _pack_escaped(text: Bytes, at: int, packed: Bytes, header: int) -> tuple[int, int, int]:
+    start = write_item(packed, header, TEXT_TAG, 0)
     at, end = unescape(text, at + 1, packed, start)
-    write_item(packed, to, TEXT_TAG, end - start)
+    write_item(packed, header, TEXT_TAG, end - start)
     return at, start, end
+
+
+@step
+def pack_name(text: Bytes, at: int, packed: Bytes, to: int) -> tuple[int, int, np.uint64]:
+    """Returns the place of its value in `text`, the place after it in `packed`, and its key."""
+    if byte_at(text, at) != QUOTE:
+        return give_up(text), to, NO_SEED
+    end = end_of_familiar_run(text, at + 1)
+    if byte_at(text, end) == QUOTE:
+        key = xxh64(text, at + 1, end, NO_SEED)
+        return past(text, end + 1, COLON), write_text(packed, to, text, at + 1, end), key
+    at, start, to = _pack_escaped(text, at, packed, to)
+    return past(text, at, COLON), to, xxh64(packed, start, to, NO_SEED)
 
 
 @step
@@ -64,7 +71,10 @@ def pack_scalar(text: Bytes, at: int, packed: Bytes, to: int) -> tuple[int, int]
     """Returns the places after it in `text` and in `packed`."""
     first = byte_at(text, at)
     if first == QUOTE:
-        at, _, to = pack_string(text, at, packed, to)
+        end = end_of_run(text, at + 1)
+        if byte_at(text, end) == QUOTE:
+            return end + 1, write_text(packed, to, text, at + 1, end)
+        at, _, to = _pack_escaped(text, at, packed, to)
         return at, to
     if first <= _NINE:
         at, is_integer, payload = read_number(text, at)
@@ -111,11 +121,9 @@ def pack_features(
     """
     at, to, names = past(text, at, OPEN_MAP), write_item(packed, header, MAP_TAG, 0), 0
     while byte_at(text, at) != CLOSE_MAP:
-        at, name, to = pack_string(text, past(text, at, COMMA) if names else at, packed, to)
-        at, names = past(text, at, COLON), names + 1
-        if at == give_up(text) or names > NAME_SLOTS // 2:
-            return give_up(text), to
-        if not _is_new(slots, row, xxh64(packed, name, to, NO_SEED)):
+        at, to, key = pack_name(text, past(text, at, COMMA) if names else at, packed, to)
+        names += 1
+        if at == give_up(text) or names > NAME_SLOTS // 2 or not _is_new(slots, row, key):
             return give_up(text), to
         if byte_at(text, at) == OPEN_LIST:
             at, to = _pack_list(text, at, packed, to)

@@ -22,6 +22,7 @@ ENDING = bytes(2 * WORD)
 QUOTE, COMMA, COLON, OPEN_MAP, CLOSE_MAP, OPEN_LIST, CLOSE_LIST = b'",:{}[]'
 _SPACE, _BACKSLASH, _MINUS, _PLUS, _POINT, _ZERO, _A, _E, _U = b" \\-+.0aeu"
 _WHITESPACE = tuple(b" \n\r\t")
+_ENDS_RUN = np.isin(np.arange(256), [*range(_SPACE), QUOTE, _BACKSLASH])
 _ESCAPED = np.zeros(256, np.uint8)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _POWERS_OF_TEN = 10 ** np.arange(19)
@@ -71,6 +72,14 @@ def end_of_run(text: Bytes, at: int) -> int:
         if marks:
             return at + first_marked(marks)
         at += WORD
+
+
+@step
+def end_of_familiar_run(text: Bytes, at: int) -> int:
+    """The same, for a name. The processor foresees these branches, and so need not wait."""
+    while not _ENDS_RUN[text[np.uint64(at)]]:
+        at += 1
+    return at
 
 
 @step

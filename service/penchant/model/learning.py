@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from penchant import limits
-from penchant.model.compiled import Bytes, Floats, Indices, Integers, long_kernel, step
+from penchant.model.compiled import Bytes, Floats, Integers, long_kernel, step
 from penchant.model.lanes import WIDTH, greatest, least, load, repeat, store
 from penchant.model.scoring import link
 from penchant.model.table import MISSING, Ledger, Lookup, append, find, find_each
@@ -47,17 +47,16 @@ class Learning(NamedTuple):
     totals: Floats
     tuning: Floats
     work: Floats
-    rows: Indices  # Each term's row in the weight table.
     reaches: Floats  # Each term's two values from `_reach`.
 
 
 @step
-def _find_rows(weights: Lookup, state: Learning, terms: Terms, count: int) -> int:
+def _find_rows(weights: Lookup, terms: Terms, count: int) -> int:
     """Look up each term's row, and start to fetch it. Returns how many have none."""
-    find_each(weights, terms.keys, 0, count, state.rows)
+    find_each(weights, terms.keys, 0, count, terms.rows)
     new = 0
     for term in range(count):
-        new += state.rows[term] == MISSING
+        new += terms.rows[term] == MISSING
     return new
 
 
@@ -99,7 +98,7 @@ def _claim_rows(weights: Lookup, ledger: Ledger, state: Learning, terms: Terms, 
     """Give each term a row. A repeated token's value is added to its first term."""
     k, example = state.work.shape[1], state.totals[EXAMPLES]
     for term in range(count):
-        row = state.rows[term]
+        row = terms.rows[term]
         if row == MISSING:
             row = find(weights, terms.keys[term])
         if row == MISSING:
@@ -113,12 +112,12 @@ def _claim_rows(weights: Lookup, ledger: Ledger, state: Learning, terms: Terms, 
             while terms.keys[first] != terms.keys[term]:
                 first += 1
             terms.values[first] += terms.values[term]
-            state.rows[term] = MISSING
+            terms.rows[term] = MISSING
         else:
             weights.data[row, USES] += 1
             weights.data[row, LAST_USE] = example
             ledger.changed[row] = True
-            state.rows[term] = row
+            terms.rows[term] = row
 
 
 @step
@@ -133,7 +132,7 @@ def _predict(weights: Floats, state: Learning, terms: Terms, count: int) -> None
             repeat(0),
         )
         for term in range(1, count):
-            row = state.rows[term]
+            row = terms.rows[term]
             if row != MISSING:
                 w, v = load(weights, row, first, n), load(weights, row, k + first, n)
                 x, reach = repeat(terms.values[term]), state.reaches[term, 0]
@@ -186,7 +185,7 @@ def _weigh_errors(state: Learning, labels: Bytes) -> None:
 
 
 @step
-def _take_steps(weights: Floats, state: Learning, count: int, v0: float) -> None:
+def _take_steps(weights: Floats, state: Learning, terms: Terms, count: int, v0: float) -> None:
     """w += v·x·e/d and v += 4·h·q·v0 − (v·x)²·h/d, with v no greater than its prior.
 
     The textbook rule has its rate in place of v, and no d.
@@ -197,7 +196,7 @@ def _take_steps(weights: Floats, state: Learning, count: int, v0: float) -> None
         pull, shrink = load(work, _PULL, first, n), load(work, _SHRINK, first, n)
         drift, prior = load(work, _DRIFT, first, n), load(work, _PRIOR, first, n)
         for term in range(count):
-            row = state.rows[term]
+            row = terms.rows[term]
             if row == MISSING:
                 continue
             w, v = load(weights, row, first, n), load(weights, row, k + first, n)
@@ -243,7 +242,7 @@ def learn(
         count, unknown = encode(layout, data, offsets[example], terms)
         if count < 0 or (unknown and features.size[0] < limits.FEATURES_PER_MODEL):
             return example, NEEDS_ATTENTION, 0
-        new = _find_rows(weights, state, terms, count)
+        new = _find_rows(weights, terms, count)
         size = ledger.size[0]
         if new and (
             size + new > min(max(state.max_rows, count), len(weights.keys))
@@ -264,10 +263,10 @@ def learn(
             )
         _predict(weights.data, state, terms, count)
         _weigh_errors(state, labels[example])
-        _take_steps(weights.data, state, count, v0)
+        _take_steps(weights.data, state, terms, count, v0)
         for term in range(1, count if state.l1 or state.l2 else 0):
-            if state.rows[term] != MISSING:
-                _penalise(weights.data[state.rows[term]], state, labels[example])
+            if terms.rows[term] != MISSING:
+                _penalise(weights.data[terms.rows[term]], state, labels[example])
         for category in range(k):
             out[example, category] = state.work[_PROBABILITY, category]
         for term in range(1, count):

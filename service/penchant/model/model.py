@@ -82,6 +82,12 @@ class Scorer:
         weights["data"] = weights["data"][:, : tensors["tuning"].shape[1]]
         self._apply_tables(_unprefixed("features.", tensors), weights)
 
+    def twin(self) -> "Scorer":
+        """A scorer that answers alike, and can change on its own."""
+        twin = Scorer(self.spec)
+        twin._apply_tables(self.encoder.table.snapshot(), self.table.snapshot())
+        return twin
+
     def _apply_tables(self, features: Tensors, weights: Tensors) -> None:
         for table, changes in ((self.encoder.table, features), (self.table, weights)):
             table.apply(changes)
@@ -206,7 +212,6 @@ class Model(Scorer):
             totals=self._totals,
             tuning=self._tuning,
             work=np.empty((learning.WORK_ROWS, k)),
-            rows=np.empty(limits.TERMS_PER_ROW + 2, np.int32),
             reaches=np.empty((limits.TERMS_PER_ROW + 2, 2)),
         )
         while True:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from penchant.errors import Invalid
-from penchant.model.compiled import Bytes, Floats, Integers, kernel, step
+from penchant.model.compiled import Bytes, Floats, Integers, kernel
 from penchant.model.encoder import too_many_terms
 from penchant.model.model import Scorer
 from penchant.model.rows import Features, Rows, pack
-from penchant.model.scoring import link
-from penchant.model.table import MISSING, Lookup, find
+from penchant.model.scoring import add_terms, link
+from penchant.model.table import Lookup
 from penchant.model.terms import Layout, Terms, add_leaves, begin, extend, scratch
 
 
@@ -55,16 +55,6 @@ class Candidates:
         return Rows.join(packed)
 
 
-@step
-def _add_terms(weights: Lookup, terms: Terms, start: int, end: int, logits: Floats) -> None:
-    for term in range(start, end):
-        row = find(weights, terms.keys[term])
-        if row != MISSING:
-            w, x = weights.data[row], terms.values[term]
-            for category in range(len(logits)):
-                logits[category] += w[category] * x
-
-
 @kernel
 def _score(
     layout: Layout,
@@ -82,7 +72,7 @@ def _score(
     shared = out[0]
     for category in range(len(shared)):
         shared[category] = 0.0
-    _add_terms(weights, terms, 0, kept, shared)
+    add_terms(weights, terms, 0, kept, out, 0)
     for row in range(1, len(out)):
         count, unknown_here = extend(layout, data, offsets[row], terms, kept)
         if layout.forest.trees and count > 0:
@@ -93,6 +83,6 @@ def _score(
         logits = out[row]
         for category in range(len(logits)):
             logits[category] = shared[category]
-        _add_terms(weights, terms, kept, count, logits)
+        add_terms(weights, terms, kept, count, out, row)
         link(logits, softmax)
     return len(out), unknown

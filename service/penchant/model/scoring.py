@@ -1,9 +1,12 @@
-"""The scoring kernels: p = link(Σ w·x), for all categories in one walk over a row's terms."""
+"""The scoring kernels: p = link(Σ w·x), for eight categories in each walk over a row's terms."""
 
 import math
 
+import numpy as np
+
 from penchant.model.compiled import Bytes, Floats, Integers, kernel, step
-from penchant.model.table import MISSING, Lookup, find
+from penchant.model.lanes import WIDTH, load, repeat, store
+from penchant.model.table import MISSING, Lookup, find_each
 from penchant.model.terms import Layout, Terms, encode
 
 
@@ -31,6 +34,20 @@ def link(logits: Floats, softmax: bool) -> None:
         logits[category] /= total
 
 
+@step
+def add_terms(weights: Lookup, terms: Terms, start: int, end: int, out: Floats, row: int) -> None:
+    """out[row] += Σ w·x, over a range of terms."""
+    find_each(weights, terms.keys, start, end, terms.rows)
+    for first in range(0, out.shape[1], WIDTH):
+        n = out.shape[1] - first
+        logits = load(out, row, first, n)
+        for term in range(np.uint64(start), np.uint64(end)):
+            if terms.rows[term] != MISSING:
+                w = load(weights.data, terms.rows[term], first, n)
+                logits = logits + w * repeat(terms.values[term])
+        store(out, row, first, n, logits)
+
+
 @kernel
 def score(
     layout: Layout,
@@ -49,15 +66,8 @@ def score(
         if count < 0:
             return row, unknown
         unknown += unknown_here
-        for term in range(count):  # A loop of its own, so that the cache misses overlap.
-            terms.sources[term] = find(weights, terms.keys[term])
-        logits = out[row]
-        for category in range(len(logits)):
-            logits[category] = 0.0
-        for term in range(count):
-            if terms.sources[term] != MISSING:
-                w, x = weights.data[terms.sources[term]], terms.values[term]
-                for category in range(len(logits)):
-                    logits[category] += w[category] * x
-        link(logits, softmax)
+        for category in range(out.shape[1]):
+            out[row, category] = 0.0
+        add_terms(weights, terms, 0, count, out, row)
+        link(out[row], softmax)
     return len(out), unknown

@@ -3,7 +3,7 @@
 Rows stay in the order of their arrival, so nothing that follows depends on the hash slots.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +23,10 @@ from penchant.model.compiled import (
 )
 from penchant.model.lanes import prefetch
 from penchant.model.words import copy_bytes
+from penchant.pacing import slices
 
 MISSING = -1
+_FINDING_BYTES = 128  # Finding a row takes about as long as copying these.
 
 
 class Lookup(NamedTuple):
@@ -94,8 +96,8 @@ def append(
 
 
 @long_kernel
-def _index(lookup: Lookup, size: int) -> None:
-    for row in range(size):
+def _index(lookup: Lookup, start: int, end: int) -> None:
+    for row in range(start, end):
         lookup.slots[_slot(lookup, lookup.keys[row])] = row
 
 
@@ -158,7 +160,8 @@ class Table:
     def rows(self, keys: Keys) -> Integers:
         """The row of each key, or MISSING."""
         rows = np.empty(len(keys), np.int64)
-        _find_all(self.lookup, plain(keys, np.uint64), rows)
+        for some in slices(len(keys), _FINDING_BYTES):
+            _find_all(self.lookup, plain(keys[some], np.uint64), rows[some])
         return rows
 
     def put(self, keys: Sequence[int] | Keys, data: Floats, names: Sequence[str] = ()) -> None:
@@ -216,15 +219,25 @@ class Table:
     def apply(self, changes: Tensors) -> None:
         """Take on another table's snapshot or changes."""
         if len(changes["removed"]):
-            self.remove(np.isin(self.keys, changes["removed"]))
+            rows, unwanted = self.rows(changes["removed"]), np.zeros(len(self), np.bool_)
+            unwanted[rows[rows != MISSING]] = True
+            self.remove(unwanted)
         self._put(changes["keys"], changes["data"], changes["name_offsets"], changes["names"])
 
     def _put(self, keys: Keys, data: Floats, offsets: Integers, names: Bytes) -> None:
         if not self.named:
-            offsets, names = np.zeros_like(offsets), names[:0]
-        self.reserve(int(np.count_nonzero(self.rows(keys) == MISSING)), len(names))
-        rows = plain(keys, np.uint64), plain(data, np.float64)
-        _put_all(self.lookup, self.ledger, *rows, plain(offsets, np.int64), plain(names, np.uint8))
+            offsets, names = np.zeros(len(offsets), np.int64), names[:0]
+        new = len(keys)
+        if len(self) and len(self) + new > len(self.lookup.keys):
+            new = int(np.count_nonzero(self.rows(keys) == MISSING))
+        self.reserve(new, len(names))
+        offsets, names = plain(offsets, np.int64), plain(names, np.uint8)
+        for some in self._slices(len(keys)):
+            rows = plain(keys[some], np.uint64), plain(data[some], np.float64)
+            _put_all(self.lookup, self.ledger, *rows, offsets[some.start :], names)
+
+    def _slices(self, rows: int) -> Iterator[slice]:
+        return slices(rows, 8 * self.width + _FINDING_BYTES)
 
     def _gather(self, rows: Integers) -> Tensors:
         offsets = np.zeros(len(rows) + 1, np.int64)
@@ -249,10 +262,13 @@ class Table:
         old, old_ledger, size = self.lookup, self.ledger, len(kept)
         self._allocate(rows, name_bytes)
         self.ledger.size[0] = size
-        self.ledger.changed[:size] = old_ledger.changed[kept]
-        self.lookup.keys[:size] = old.keys[kept]
-        old.data.take(kept, axis=0, out=self.lookup.data[:size], mode="clip")
-        lengths = old_ledger.name_offsets[kept + 1] - old_ledger.name_offsets[kept]
-        np.cumsum(lengths, out=self.ledger.name_offsets[1 : size + 1])
-        _gather_names(old_ledger, kept, self.ledger.name_offsets, self.ledger.names)
-        _index(self.lookup, size)
+        offsets, old_offsets = self.ledger.name_offsets, old_ledger.name_offsets
+        for some in self._slices(size):
+            own = kept[some]
+            self.ledger.changed[some] = old_ledger.changed[own]
+            self.lookup.keys[some] = old.keys[own]
+            old.data.take(own, axis=0, out=self.lookup.data[some], mode="clip")
+            lengths = old_offsets[own + 1] - old_offsets[own]
+            offsets[1:][some] = offsets[some.start] + lengths.cumsum()
+            _gather_names(old_ledger, own, offsets[some], self.ledger.names)
+            _index(self.lookup, some.start, some.stop)

@@ -63,6 +63,7 @@ class Terms(NamedTuple):
     text_offsets: Indices
     text: Bytes  # Each token's spelling.
     first_term: Indices  # By feature row; stale unless that term's source agrees.
+    rows: Indices  # In the weight table, once they are looked up.
     readings: NDArray[Any]  # Of the forest's inputs.
 
 
@@ -77,6 +78,7 @@ class _Scratch(threading.local):
             text_offsets=np.zeros(room + 1, np.int32),
             text=np.zeros(limits.TEXT_BYTES_PER_ROW + _TEXT_SLACK, np.uint8),
             first_term=np.zeros(4 * limits.FEATURES_PER_MODEL, np.int32),
+            rows=np.zeros(room, np.int32),
             readings=np.zeros(room, READING),
         )
 
@@ -265,15 +267,15 @@ def extend(layout: Layout, data: Bytes, at: int, terms: Terms, kept: int) -> tup
         kind = UNSEEN if feature == MISSING else int(layout.features.data[feature, KIND])
         if feature != MISSING:
             terms.first_term[feature] = count
-        sort, items, after = read_item(data, at + length)
+        sort, payload, at = read_item(data, at + length)
         is_list = sort == LIST
         if is_list and kind == NUMBER:
             return MISFIT, 0
-        at = after if is_list else at + length
         unknown += kind == UNSEEN and sort != ABSENT
-        for _ in range(items if is_list else 1):
-            sort, payload, start = read_item(data, at)
-            at = start + payload if sort == TEXT else start
+        for _ in range(payload if is_list else 1):
+            if is_list:
+                sort, payload, at = read_item(data, at)
+            start, at = at, at + payload if sort == TEXT else at
             if sort == ABSENT:
                 continue
             if sort > TEXT or (sort == FLOAT and not math.isfinite(as_float(sort, payload))):

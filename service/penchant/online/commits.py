@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, field
 
-from penchant.log.interface import END, ENTRY_BYTES, START, Log, Position, Stream, Survey
+from penchant.log.interface import END, START, Log, Position, Stream, Survey
 from penchant.log.pages import Pages
 from penchant.model.compiled import Tensors
 from penchant.online.guard import Guard
 from penchant.online.wire import seal, unseal
+from penchant.pacing import SLICE_BYTES, pause
 
+PART_BYTES = SLICE_BYTES // 2
 _PART = b"\0"  # No record has format 0.
 _ID_LENGTH = 16
 
@@ -83,15 +85,15 @@ def encode_update(
 def _parts(id_: str, tensors: Tensors) -> Iterator[bytes]:
     tag = _PART + id_.encode()
     pieces: list[Any] = [tag]
-    room = ENTRY_BYTES
+    room = PART_BYTES
     for array in tensors.values():
         rest = array.reshape(-1).view(np.uint8).data
         while len(rest) >= room:
             yield b"".join([*pieces, rest[:room]])
-            pieces, rest, room = [tag], rest[room:], ENTRY_BYTES
+            pieces, rest, room = [tag], rest[room:], PART_BYTES
         pieces.append(rest)
         room -= len(rest)
-    if room < ENTRY_BYTES:
+    if room < PART_BYTES:
         yield b"".join(pieces)
 
 
@@ -101,7 +103,7 @@ class UpdateReader:
     def __init__(self, log: Log, line: str, position: Position) -> None:
         self.position = position
         self._line = line
-        self._pages = Pages(log, "updates", most=64)
+        self._pages = Pages(log, "updates", 16, SLICE_BYTES)
         self._parts: dict[bytes, list[memoryview]] = {}
 
     def read(self, until: Position = END) -> Iterator[tuple[Update, Tensors]]:
@@ -137,4 +139,6 @@ def _assemble(update: Update, parts: list[memoryview]) -> Tensors | None:
             unfilled = unfilled[size:]
             if size < len(part):
                 parts.append(part[size:])
+            elif len(parts) % 2:
+                pause()
     return tensors

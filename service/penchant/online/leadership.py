@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from penchant.errors import Conflict
-from penchant.log.interface import START, Log, Position, Stream, Survey
+from penchant.log.interface import ENTRY_BYTES, START, Log, Position, Stream, Survey
 from penchant.log.pages import Pages
 from penchant.online.archive.archiver import Archiver
 from penchant.online.checkpointing import Checkpointer
@@ -28,7 +28,7 @@ LEASE_SECONDS = 3
 _UPDATE_BYTES_PER_SECOND = 20 * 2**20
 _WIDEST_SPACING = 0.5
 _BATCH_SECONDS, _BACKLOG_BATCH_SECONDS = 0.3, 1.5
-_PARTS_PER_CALL = 4
+_BYTES_PER_CALL = 4 * ENTRY_BYTES
 
 
 class Leadership:
@@ -138,7 +138,7 @@ class Leadership:
         """Large changes go ahead in several calls, so that other clients are served between."""
         unwritten: list[tuple[Stream, bytes]] = []
         for part in parts:
-            if len(unwritten) == _PARTS_PER_CALL:
+            if sum(len(data) for _, data in unwritten) >= _BYTES_PER_CALL:
                 self._write(unwritten)
                 unwritten = []
             unwritten.append((stream, part))

@@ -1,6 +1,5 @@
 """A scorer's copy of one line, kept up to date without making a request wait."""
 
-import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -39,7 +38,7 @@ class Mirror:
 
     def _change(self, change: Callable[[Replica[Scorer]], None]) -> None:
         front = self.front
-        back = self._back or Replica(self._arm, copy.deepcopy(front.model), front.state)
+        back = self._back or Replica(self._arm, front.model.twin(), front.state)
         self._back = None  # If a change fails half-way, that copy is never used.
         with back.lock:
             change(back)

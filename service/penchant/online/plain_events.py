@@ -14,18 +14,17 @@ import numpy as np
 from penchant import limits
 from penchant.log.interface import Entry
 from penchant.model.compiled import Bytes, Integers, Keys, long_kernel, step
-from penchant.model.hashing import NO_SEED, key_of, keys_of, xxh64
+from penchant.model.hashing import key_of, keys_of
 from penchant.model.json_rows import (
     NAME_SLOTS,
     PACKED_BYTES_PER_BYTE,
     pack_features,
+    pack_name,
     pack_scalar,
-    pack_string,
 )
 from penchant.model.json_text import (
     CLOSE_LIST,
     CLOSE_MAP,
-    COLON,
     COMMA,
     ENDING,
     OPEN_LIST,
@@ -58,6 +57,7 @@ from penchant.online.examples import Example
 
 _ID, _FEATURES, _LABELS = (np.uint64(key_of(name)) for name in ("id", "features", "labels"))
 _STAMP = np.frombuffer(b"stamp", np.uint8)
+_ZERO = ord("0")
 _SHORTEST_EVENT = len('{"features":{},"labels":{"a":1}}')
 _decode = msgspec.msgpack.Decoder(list[list[Example]]).decode
 
@@ -71,10 +71,15 @@ class _Reading(NamedTuple):
 
 
 @step
-def _read_key(text: Bytes, at: int, sign: int, out: Bytes, to: int) -> tuple[int, int, np.uint64]:
-    """Pack the key after `sign`. Returns the places of its value and after it, and its hash."""
-    at, start, to = pack_string(text, past(text, at, sign), out, to)
-    return past(text, at, COLON), to, xxh64(out, start, to, NO_SEED)
+def _read_label(text: Bytes, at: int, out: Bytes, spare: int) -> tuple[int, bool]:
+    digit = byte_at(text, at) - _ZERO
+    if 0 <= digit <= 1 and byte_at(text, at + 1) in (COMMA, CLOSE_MAP):
+        return at + 1, digit == 1
+    at, _ = pack_scalar(text, at, out, spare)
+    sort, payload, _ = read_item(out, spare)
+    label = as_float(sort, payload)
+    is_label = sort in (BOOLEAN, INTEGER, FLOAT) and label in (0.0, 1.0)
+    return skip_space(text, at) if is_label else give_up(text), label == 1
 
 
 @step
@@ -85,16 +90,12 @@ def _pack_labels(text: Bytes, at: int, reading: _Reading, header: int) -> tuple[
     for place in range(start, end):
         out[np.uint64(place)] = 0 if reading.softmax else UNLABELLED
     while sign == OPEN_MAP or byte_at(text, at) != CLOSE_MAP:
-        at, _, key = _read_key(text, at, sign, out, end)
-        at, _ = pack_scalar(text, at, out, end)
-        sort, payload, _ = read_item(out, end)
-        category, label = find(reading.categories, key), as_float(sort, payload)
+        at, _, key = pack_name(text, past(text, at, sign), out, end)
+        at, label = _read_label(text, at, out, end)
+        category = find(reading.categories, key)
         if at == give_up(text) or category == MISSING:
             return give_up(text), end
-        if sort not in (BOOLEAN, INTEGER, FLOAT) or label not in (0.0, 1.0):
-            return give_up(text), end
-        out[np.uint64(start + category)] = label == 1
-        at, sign = skip_space(text, at), COMMA
+        out[np.uint64(start + category)], sign = label, COMMA
     return give_up(text) if reading.softmax and out[start:end].sum() != 1 else at + 1, end
 
 
@@ -120,7 +121,7 @@ def _pack_event(
     to = write_item(out, to, INTEGER_TAG, stamp)
     has_features = has_labels = has_id = False
     while sign == OPEN_MAP or byte_at(text, at) != CLOSE_MAP:
-        at, value, key = _read_key(text, at, sign, out, to)
+        at, value, key = pack_name(text, past(text, at, sign), out, to)
         if key == _FEATURES and not has_features:
             start, has_features = write_item(out, value, BYTES_TAG, 0), True
             at, to = pack_features(text, at, out, start, reading.name_slots, at + 1)

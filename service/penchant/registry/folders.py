@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from penchant.errors import Invalid, Unreadable
 from penchant.model.compiled import Tensors
 from penchant.model.model import Scorer
+from penchant.pacing import slices
 from penchant.registry import records
 from penchant.registry.records import Manifest
 from penchant.registry.store import Store
@@ -25,7 +26,7 @@ def freeze(manifest: Manifest, tensors: Tensors) -> tuple[Manifest, bytes]:
         tensors = tensors | forest.tensors()
         manifest = replace(manifest, spec=replace(manifest.spec, forest=forest.without_nodes()))
     content = safetensors.numpy.save(tensors)
-    checksum = xxhash.xxh3_128_hexdigest(content)
+    checksum = _checksum(memoryview(content))
     # Named after its content, so that writers who race for one folder spoil nothing.
     return replace(manifest, tensors=f"{checksum[:16]}.safetensors", checksum=checksum), content
 
@@ -50,7 +51,7 @@ def read(store: Store, folder: str, kind: type[AnyModel]) -> tuple[AnyModel, Man
     content = store.view(path)
     if content is None:
         raise Unreadable(f"{path} is missing")
-    if xxhash.xxh3_128_hexdigest(content) != manifest.checksum:
+    if _checksum(content) != manifest.checksum:
         raise Unreadable(f"{path} is damaged: its checksum is wrong")
     tensors = _arrays_in(content)
     if forest := manifest.spec.forest:
@@ -64,6 +65,13 @@ def read(store: Store, folder: str, kind: type[AnyModel]) -> tuple[AnyModel, Man
     model = kind(manifest.spec)
     model.apply(tensors)
     return model, manifest
+
+
+def _checksum(content: memoryview) -> str:
+    digest = xxhash.xxh3_128()
+    for some in slices(len(content), 0.25):  # Hashing is quicker than copying.
+        digest.update(content[some])
+    return digest.hexdigest()
 
 
 def _arrays_in(content: memoryview) -> Tensors:

@@ -3,13 +3,12 @@
 import numpy as np
 import polars as pl
 
-from penchant.model.compiled import Bytes, Floats, Indices, Integers, long_kernel, step
-from penchant.model.rows import Rows
+from penchant.model.compiled import Bytes, Floats, Indices, Integers, long_kernel
+from penchant.model.rows import FLOAT_TAG, LIST_TAG, MAP_TAG, Rows, write_item, write_text
 
 _NUMBER, _TOKEN, _LIST = range(3)
 _SORT, _SLOT, _NAME_START, _NAME_END, _NEXT_BYTE, _NEXT_ITEM = range(6)  # A column's plan.
 _ABSENT = -1
-_WORD = 8
 
 
 def pack_frame(frame: pl.DataFrame, rows: int) -> Rows:
@@ -46,9 +45,9 @@ def pack_frame(frame: pl.DataFrame, rows: int) -> Rows:
         size += len(name) + len(text)
         room += (rows - cells.null_count()) * (len(name) + 14)
         texts += [name, text]
-    out = np.empty(room + size + 5 * (rows + item_count) + _WORD, np.uint8)
+    out = np.empty(room + size + 5 * (rows + item_count), np.uint8)
     offsets = np.zeros(rows + 1, np.int64)
-    joined = np.frombuffer(b"".join([*texts, bytes(_WORD)]), np.uint8)
+    joined = np.frombuffer(b"".join(texts), np.uint8)
     _pack(plan, numbers, lengths, np.concatenate(items), joined, out, offsets)
     data = out[: offsets[-1]]
     data.flags.writeable = False
@@ -58,31 +57,6 @@ def pack_frame(frame: pl.DataFrame, rows: int) -> Rows:
 def _lengths(tokens: pl.DataFrame) -> Indices:
     """A row for each column. One query for all is several times faster than one for each."""
     return tokens.select(pl.all().str.len_bytes().cast(pl.Int32).fill_null(_ABSENT)).to_numpy().T
-
-
-@step
-def _write_header(out: Bytes, at: int, tag: int, value: int, width: int) -> int:
-    out[np.uint64(at)] = tag
-    for byte in range(width):
-        out[np.uint64(at + 1) + np.uint64(byte)] = (value >> (8 * (width - 1 - byte))) & 0xFF
-    return at + 1 + width
-
-
-@step
-def _write_text(out: Bytes, at: int, text: Bytes, start: int, length: int) -> int:
-    if length < 32:
-        at = _write_header(out, at, 0xA0 + length, 0, 0)
-    else:
-        at = _write_header(out, at, 0xDB, length, 4)
-    for done in range(0, length, _WORD):  # Whole words, for which both arrays have room to spare.
-        word = np.uint64(0)
-        for byte in range(_WORD):
-            word |= np.uint64(text[np.uint64(start + done) + np.uint64(byte)]) << np.uint64(
-                8 * byte
-            )
-        for byte in range(_WORD):
-            out[np.uint64(at + done) + np.uint64(byte)] = word >> np.uint64(8 * byte)
-    return at + length
 
 
 @long_kernel
@@ -105,19 +79,18 @@ def _pack(
             if length == _ABSENT or (sort == _LIST and length == 0):
                 continue
             present += 1
-            name = column[_NAME_START]
-            at = _write_text(out, at, text, name, column[_NAME_END] - name)
+            at = write_text(out, at, text, column[_NAME_START], column[_NAME_END])
             if sort == _NUMBER:
                 bits = np.float64(numbers[np.uint64(slot), row]).view(np.int64).item()
-                at = _write_header(out, at, 0xCB, bits, 8)
+                at = write_item(out, at, FLOAT_TAG, bits)
             elif sort == _TOKEN:
-                at = _write_text(out, at, text, start, length)
+                at = write_text(out, at, text, start, start + length)
                 column[_NEXT_BYTE] += length
             else:
-                at = _write_header(out, at, 0xDD, length, 4)
+                at = write_item(out, at, LIST_TAG, length)
                 for item in items[column[_NEXT_ITEM] : column[_NEXT_ITEM] + length]:
-                    at = _write_text(out, at, text, column[_NEXT_BYTE], item)
+                    at = write_text(out, at, text, column[_NEXT_BYTE], column[_NEXT_BYTE] + item)
                     column[_NEXT_BYTE] += item
                 column[_NEXT_ITEM] += length
-        _write_header(out, offsets[row], 0xDF, present, 4)
+        write_item(out, offsets[row], MAP_TAG, present)
         offsets[row + 1] = at
