@@ -3,8 +3,9 @@
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import polars as pl
@@ -22,6 +23,18 @@ def in_parallel(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Ite
     if len(items) < 2 or threading.current_thread().name.startswith(_NAME):
         return map(work, items)
     return _pool(os.getpid()).map(work, items)
+
+
+def a_few_at_a_time(jobs: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
+    """The results in order, of jobs that are taken only as fast as their results are."""
+    running: deque[Future[_Result]] = deque()
+    with ThreadPoolExecutor(THREADS, _NAME) as pool:
+        for job in jobs:
+            running.append(pool.submit(job))
+            if len(running) > THREADS + 1:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
 @functools.cache

@@ -63,8 +63,7 @@ def fit_dataset(
     name: str,
     show: Callable[[float], None],
 ) -> Fitted:
-    rows, since = hold_out(data.table.size, recipe.holdout, data.times)
-    rows = rows & (data.weights > 0)
+    rows, since = hold_out(data.weights, recipe.holdout, data.times)
     given = spec, data.table, data.weights, rows, recipe
     fit = (
         fit_ensemble(*given, ensemble, show).fit if ensemble.is_wanted else fit_table(*given, show)

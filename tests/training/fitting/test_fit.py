@@ -5,12 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
+from penchant.model.model import Model
 from penchant.model.spec import Spec
-from penchant.training.fitting.fit import as_model
+from penchant.training.fitting.fit import Solved, as_model
 from penchant.training.fitting.memory import EncodedTable, in_memory
 from penchant.training.fitting.objective import Objective
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.fitting.scaling import frozen_spec, quantile_edges
+from penchant.training.solvers import SOLVERS
 from penchant.training.tables.examples import Examples
 from tests.training.simulated import saved, shoppers
 
@@ -29,9 +31,42 @@ def test_any_weights_give_the_same_logits_in_training_and_in_serving(tmp_path, m
     part = encoded.part(np.ones(table.size))
     objective = Objective(in_memory(part), softmax=False)
     weights = random.normal(0, 0.5, objective.baseline().shape)
-    model = as_model(spec, encoded.vocabulary, objective, [], weights)
+    model = as_model(spec, encoded.vocabulary, Solved(objective, [], weights, True), table.size)
     assert model.weights.size <= max_weights
     assert model.predict(table.rows()) == pytest.approx(expit(part.logits(weights)), abs=1e-5)
+
+
+def trained(penchant, frame, *flags):
+    name = f"model{len(penchant.registry.names())}"
+    file = saved(frame, penchant.folder.with_name(f"{name}.csv"))
+    facts = penchant("train", name, file, *flags, "--json").json
+    return facts, penchant.registry.load(name, Model).model
+
+
+@pytest.mark.parametrize("flags", [[], ["--memory", "0"], ["--bags", "2"]], ids=str)
+def test_rows_that_wait_for_their_labels_are_neither_held_out_nor_evidence(penchant, flags):
+    labelled = shoppers().with_row_index("as_of")
+    waiting = labelled.drop("label_food", "label_film").with_columns(pl.col("as_of") + 4000)
+    alone, model = trained(penchant, labelled, *flags)
+    both, other = trained(penchant, pl.concat([labelled, waiting], how="diagonal"), *flags)
+    assert (both["held_out_rows"], both["held_out_since"]) == (800, "3200")
+    assert both["log_loss"] == pytest.approx(alone["log_loss"], rel=0.01)
+    assert other.steps[0] == pytest.approx(model.steps[0], rel=0.02)
+
+
+def test_the_unit_of_the_weights_does_not_matter_where_no_rows_choose_the_penalty(penchant):
+    ones, shares = (
+        trained(penchant, shoppers().with_columns(w=weight), "--weight", "w", "--holdout", 0)[1]
+        for weight in (1.0, 1 / 4000)
+    )
+    assert shares.weights == pytest.approx(ones.weights, abs=0.01)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_labels_that_are_all_alike_leave_a_solver_nothing_to_do(penchant, solver):
+    frame = shoppers(100).select("price", label_food=1)
+    facts, _ = trained(penchant, frame, "--solver", solver, "--bags", 2)
+    assert facts["notes"] == ["Category 'food' has no negatives, so nothing was learned about it."]
 
 
 def bin_sizes(values, edges):

@@ -94,6 +94,17 @@ def test_all_the_rows_finish_what_a_small_sample_began(penchant, tmp_path, monke
     assert "sample" in " ".join(streamed["notes"])
 
 
+@pytest.mark.parametrize("labelled", [500, 2500])
+def test_whole_pieces_without_labels_do_not_move_the_cut(penchant, tmp_path, monkeypatch, labelled):
+    monkeypatch.setattr(survey, "_TIME_STRIDE", 16)
+    frame = shoppers().with_row_index("as_of")
+    frame = frame.with_columns(w=(pl.col("as_of") < labelled).cast(int))
+    flags = in_files(frame, tmp_path / "rows"), "--weight", "w", "--json"
+    streamed = penchant("train", "streamed", *flags, *STREAMED).json
+    assert streamed["held_out_since"] == str(labelled * 4 // 5)
+    assert_alike(penchant, frame, streamed, penchant("train", "held", *flags).json)
+
+
 def test_bins_come_from_the_same_sample_of_many_rows(penchant, tmp_path):
     frame = varied(70_000).select("price", "label_food")
     flags = in_files(frame, tmp_path / "rows", 3), "--json"

@@ -51,7 +51,7 @@ class Split(NamedTuple):
     since: str | None
 
     def contest(self, spec: Spec) -> Contest:
-        judges = hold_out(self.known.table.size, Recipe().holdout, self.known.times).rows
+        judges = hold_out(self.known.weights, Recipe().holdout, self.known.times).rows
         return Contest(spec, self.known.table, judges, self.test.table)
 
     def measured(self, spec: Spec, probabilities: Floats) -> Predictions:
@@ -66,7 +66,7 @@ def split(data: Dataset, holdout: float, most_rows: int) -> Split:
     if used.sum() < _FEWEST_ROWS:
         raise Invalid(f"a comparison needs {_FEWEST_ROWS} labelled rows or more, not {used.sum()}")
     data = _only(data, used)
-    later, since = hold_out(data.table.size, holdout, data.times)
+    later, since = hold_out(data.weights, holdout, data.times)
     return Split(_only(data, ~later), _only(data, later), since)
 
 

@@ -29,6 +29,8 @@ def bootstrap_fits(
 
     It varies as resampling does, but cannot leave a rare category without its positives.
     """
+    if bags == 1 or not problems:
+        return [start] * bags
     random = np.random.default_rng(4)
 
     def redrawn(shard: Shard) -> Shard:

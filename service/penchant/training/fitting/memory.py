@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from penchant.errors import Invalid
-from penchant.model.compiled import Floats, Integers
+from penchant.model.compiled import Flags, Floats, Integers
 from penchant.model.encoder import Encoder
 from penchant.model.spec import Spec
 from penchant.training.fitting.design import stacked
@@ -29,6 +29,12 @@ class Part(NamedTuple):
         """A row for each of the part's rows, in the table's order."""
         logits = np.concatenate(list(in_parallel(lambda one: one.logits(weights), self.shards)))
         return logits[np.argsort(self.rows)].astype(np.float64)
+
+
+class Parts(NamedTuple):
+    earlier: Part
+    later: Part  # The held-out rows.
+    thinned: Part  # The same without the dropped negatives.
 
 
 def drafts(encoder: Encoder, table: Batch) -> list[tuple[int, Draft]]:
@@ -71,6 +77,16 @@ class EncodedTable:
 
         shards, rows = zip(*in_parallel(gather, range(count)), strict=True)
         return Part(list(shards), np.concatenate(rows))
+
+
+def encode_parts(
+    spec: Spec, table: Batch, weights: Floats, sampled: Floats, held_out: Flags
+) -> tuple[Vocabulary, Parts]:
+    """`sampled` are the weights after negatives are dropped."""
+    encoded = EncodedTable(spec, table)
+    earlier, later = encoded.part(sampled * ~held_out), encoded.part(weights * held_out)
+    thinned = later if sampled is weights else encoded.part(sampled * held_out)
+    return encoded.vocabulary, Parts(earlier, later, thinned)
 
 
 def in_memory(*parts: Part) -> InMemory:

@@ -50,14 +50,19 @@ def negatives_draw(negatives: int, share: float) -> Draw:
     return Draw(negatives, math.ceil(share * negatives), seed=1)
 
 
-def hold_out(size: int, share: float, times: pl.Series | None) -> Holdout:
-    """The latest rows, cut between two times; without two times, rows drawn with a fixed seed."""
-    draw = holdout_draw(size, share)
-    if draw.wanted and times is not None and times.n_unique() > 1:
+def hold_out(weights: Floats, share: float, times: pl.Series | None) -> Holdout:
+    """The latest rows, cut between two times; without two times, rows drawn with a fixed seed.
+
+    Only rows with a weight count, since the latest of all may still be waiting for their labels.
+    """
+    counted = weights > 0
+    if share and times is not None:
         stamps = times.to_physical().to_numpy()
-        since = nearest_cut(draw, *np.unique(stamps, return_counts=True))
-        return Holdout(stamps >= since, spell_time(since, times.dtype.is_integer()))
-    return Holdout(draw.among(0, size), None)
+        distinct, counts = np.unique(stamps[counted], return_counts=True)
+        if len(distinct) > 1:
+            since = nearest_cut(holdout_draw(int(counts.sum()), share), distinct, counts)
+            return Holdout(counted & (stamps >= since), spell_time(since, times.dtype.is_integer()))
+    return Holdout(counted & holdout_draw(len(weights), share).among(0, len(weights)), None)
 
 
 def nearest_cut(draw: Draw, times: Integers, counts: Integers, earlier: int = 0) -> int:

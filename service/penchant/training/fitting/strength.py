@@ -25,6 +25,11 @@ _ROUGH = 30 * TOLERANCE  # Enough to rank strengths.
 _CLEARLY_WORSE = 1.001
 
 
+def usual_penalty(objective: Objective) -> Penalty:
+    """For where no rows can choose: an L2 of 1, for rows that weigh 1."""
+    return Penalty(l2=_strength(objective, level=0))
+
+
 def choose_strengths(
     objective: Objective,
     held_out: Shards,
@@ -40,8 +45,8 @@ def choose_strengths(
     geometry, groups = objective.geometry, objective.groups()
 
     def problem_at(group: int, level: int) -> Problem:
-        strength = float(f"{geometry.unit * 10 ** (level / _LEVELS_PER_DECADE):.2g}")
-        return objective.problem(groups[group], _PENALTIES[kind](strength), centre)
+        penalty = _PENALTIES[kind](_strength(objective, level))
+        return objective.problem(groups[group], penalty, centre)
 
     labelled, positives = held_out.sum(Shard.label_totals)
     can_choose = (positives > 0) & (positives < labelled)
@@ -74,3 +79,8 @@ def choose_strengths(
     if others := [problem for at, problem in enumerate(problems) if at not in chosen]:
         best = solver(objective, others, best, _ROUGH).weights
     return problems, best
+
+
+def _strength(objective: Objective, level: int) -> float:
+    """In proportion to the rows' weights, so that their unit does not matter."""
+    return float(f"{objective.geometry.unit * 10 ** (level / _LEVELS_PER_DECADE):.2g}")

@@ -137,12 +137,11 @@ class Vocabulary:
     """The terms that get weights: the intercept, the numbers, then the tokens, commonest first."""
 
     def __init__(self, spec: Spec, censuses: Iterable[Tensors], rows: int) -> None:
-        self.rows = rows
         self._features = Encoder(spec).table
         self._numbers = np.flatnonzero(self._features.data[:, KIND] == NUMBER)
         self._census = _added(censuses)
         by_use = np.argsort(-self._census.data[:, _USES], kind="stable")
-        is_reference = np.isin(by_use, self._reference_bins(by_use))
+        is_reference = np.isin(by_use, self._reference_bins(by_use, rows))
         self._references = by_use[is_reference]
         room = spec.max_weights // len(spec.categories) - len(self._numbers) - len(self._references)
         self._tokens = by_use[~is_reference][: max(room, 0)]
@@ -168,14 +167,14 @@ class Vocabulary:
         """The bins that have no column, and so a weight of zero."""
         return self._named(self._references)
 
-    def _reference_bins(self, by_use: Integers) -> Integers:
+    def _reference_bins(self, by_use: Integers, rows: int) -> Integers:
         """The commonest bin of each number that every row has: the intercept speaks for it.
 
         Counts are mostly zero, so leaving it out makes most of the tokens disappear.
         """
         uses, sources = self._census.data[by_use].T
         features, first, inverse = np.unique(sources, return_index=True, return_inverse=True)
-        complete = np.bincount(inverse, uses, len(features)) == self.rows
+        complete = np.bincount(inverse, uses, len(features)) == rows
         bins: Integers = by_use[first[complete & np.isin(features, self._numbers)]]
         return bins
 

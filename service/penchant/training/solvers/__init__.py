@@ -12,7 +12,7 @@ from penchant.training.solvers.naive_bayes import gaussian_nb
 from penchant.training.solvers.stochastic import sgd
 
 Solver = Callable[[Objective, Sequence[Problem], Floats, float], Solution]
-"""Solves these problems from a start, to a relative tolerance. Other weights stay as they were."""
+"""Solves one or more problems from a start, to a relative tolerance. Other weights stay."""
 
 SOLVERS: dict[str, Solver] = {
     "lbfgs": partial(descend, Lbfgs),

@@ -94,8 +94,6 @@ class _Consensus:
 def admm(
     objective: Objective, problems: Sequence[Problem], start: Floats, tolerance: float
 ) -> Solution:
-    if not problems:
-        return Solution(start, converged=True)
     weights, by_part = start.copy(), objective.shards.by_part
     found = by_part(partial(_opening, problems, start))
     parts = [at for at, one in enumerate(found) if one[0]]

@@ -75,6 +75,7 @@ class Encoded:
     def __init__(
         self, spec: Spec, pieces: Pieces[Dataset], split: Split, show: Callable[[float], None]
     ) -> None:
+        self.counted_rows = split.counted_rows
         rows, checksum, done = split.holdout.size, xxhash.xxh3_64(), 0
         drafted, notes = pieces.map(partial(_draft, Encoder(spec), split)).kept(_draft_note)
 

@@ -4,17 +4,22 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.special import expit, softmax
 from threadpoolctl import threadpool_limits
 
-from penchant.errors import Invalid
 from penchant.model.compiled import Bytes, Floats
 from penchant.model.spec import Spec
 from penchant.training.evaluation.measures import Predictions
 from penchant.training.fitting.design import stacked
-from penchant.training.fitting.fit import Fit, as_model, notes_on, refit, solve
+from penchant.training.fitting.fit import (
+    Fit,
+    Passes,
+    as_fit,
+    check_rows,
+    plain_fit,
+    probabilities_of,
+    refit,
+)
 from penchant.training.fitting.objective import Objective, Problem
-from penchant.training.fitting.pooling import shared_columns
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.fitting.shards import InMemory, Shard
 from penchant.training.parallel import THREADS
@@ -35,36 +40,26 @@ def fit_encoded(
     spec: Spec, encoded: Encoded, recipe: Recipe, show: Callable[[float], None]
 ) -> tuple[Fit, Predictions]:
     """The fit, whose `passes` are those over more than the sample, and its held-out rows."""
-    if not encoded.earlier_rows:
-        raise Invalid("no row is left to learn from; check the weights and --holdout")
-    passes, pieces = 0, encoded.pieces
-
-    def count_pass() -> None:
-        nonlocal passes
-        passes += 1
-        show(passes / (passes + _USUAL_PASSES))
-
+    check_rows(encoded.earlier_rows)
+    passes, pieces = Passes(show, _USUAL_PASSES), encoded.pieces
     with threadpool_limits(1, "blas"):
         problems, weights = _rehearse(spec, encoded, recipe)
         k = len(spec.categories)
         found = [(np.empty((0, k)), np.empty((0, k), np.uint8), np.empty(0))]
         if encoded.later_rows:
-            objective = Objective(PieceShards(pieces.map(Divided.first)), spec.softmax, count_pass)
+            objective = Objective(PieceShards(pieces.map(Divided.first)), spec.softmax, passes.add)
             tolerance = _FOR_MEASURING if recipe.given_penalty is None else TOLERANCE
-            problems, (weights, _) = refit(objective, problems, weights, recipe, tolerance)
+            _, problems, weights, _ = refit(objective, problems, weights, recipe, tolerance)
             found += pieces.map(partial(_predict, weights, measured_share(encoded, k)))
-        objective = Objective(PieceShards(pieces.map(Divided.whole)), spec.softmax, count_pass)
-        problems, solution = refit(objective, problems, weights, recipe)
-        model = as_model(spec, encoded.vocabulary, objective, problems, solution.weights)
-    probabilities, labels, importance = map(np.concatenate, zip(*found, strict=True))
-    penalties = {spec.categories[at]: one.penalty for one in problems for at in one.categories}
-    notes = notes_on(spec, encoded.vocabulary, objective, solution)
+        objective = Objective(PieceShards(pieces.map(Divided.whole)), spec.softmax, passes.add)
+        solved = refit(objective, problems, weights, recipe)
+        probabilities, labels, importance = map(np.concatenate, zip(*found, strict=True))
+        fit = as_fit(spec, encoded.vocabulary, solved, encoded.counted_rows, probabilities, passes)
     if len(labels) < encoded.later_rows:
-        notes.append(
+        fit.notes.append(
             f"Of the {encoded.later_rows:,} held-out rows, an even sample of {len(labels):,} "
             "gave the figures and thresholds."
         )
-    fit = Fit(model, probabilities, penalties, passes, notes)
     return fit, Predictions(spec.categories, probabilities, labels, importance)
 
 
@@ -80,9 +75,8 @@ def _rehearse(spec: Spec, encoded: Encoded, recipe: Recipe) -> tuple[list[Proble
     earlier, later = (_in_memory(list(side)) for side in zip(*samples, strict=True))
     if earlier is None:
         return [], np.empty(0)
-    shared = shared_columns(spec.categories, encoded.vocabulary.numbers())
-    problems, solution = solve(Objective(earlier, spec.softmax), later, recipe, shared)
-    return problems, solution.weights
+    solved = plain_fit(spec, encoded.vocabulary, recipe)(Objective(earlier, spec.softmax), later)
+    return solved.problems, solved.weights
 
 
 def _in_memory(samples: list[Stored]) -> InMemory | None:
@@ -103,6 +97,5 @@ def _in_memory(samples: list[Stored]) -> InMemory | None:
 
 def _predict(weights: Floats, share: float, piece: Divided) -> tuple[Floats, Bytes, Floats]:
     rows = piece.later.sample(share).shard()
-    logits = rows.logits(weights).astype(np.float64)
-    probabilities = softmax(logits, axis=1) if rows.softmax else expit(logits)
+    probabilities = probabilities_of(rows.logits(weights).astype(np.float64), rows.softmax)
     return probabilities, rows.labels, rows.weights.astype(np.float64)

@@ -5,20 +5,16 @@ import os
 import pickle
 import tempfile
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from penchant.errors import Unavailable
-from penchant.training.parallel import THREADS, in_parallel
+from penchant.training.parallel import THREADS, a_few_at_a_time, in_parallel
 from penchant.training.tables.source import Chunk, Source
 
 Piece = TypeVar("Piece", covariant=True)
 Made = TypeVar("Made")
-
-_WORKERS = "penchant-training-pieces"  # By this name, `in_parallel` starts no threads beneath them.
 
 
 class Pieces(Protocol[Piece]):
@@ -92,14 +88,7 @@ class LocalPieces(Pieces[Piece]):
         return LocalPieces(lambda: (partial(_after, job, work) for job in self._jobs()))
 
     def __iter__(self) -> Iterator[Piece]:
-        running: deque[Future[Piece]] = deque()
-        with ThreadPoolExecutor(THREADS, _WORKERS) as pool:
-            for job in self._jobs():
-                running.append(pool.submit(job))
-                if len(running) > THREADS + 1:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
+        return a_few_at_a_time(self._jobs())
 
     def kept(self, note: Callable[[Piece], Made]) -> tuple[Pieces[Piece], Iterator[Made]]:
         spill = _Spill()
