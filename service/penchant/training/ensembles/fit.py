@@ -69,7 +69,8 @@ def fit_ensemble(
     if ensemble.trees and not is_measured:  # Leaves overfit unless some rows judge them.
         held_out = hold_out(weights, Recipe().holdout, None).rows
     sampled = sampled_weights(table.labels, weights, recipe.negatives)
-    check_rows(np.count_nonzero(sampled * ~held_out))
+    check_rows(int(np.count_nonzero(sampled * ~held_out)))
+    counted_rows = int(np.count_nonzero(weights))
     passes, solver = Passes(show, _USUAL_PASSES * (1 + ensemble.bags / 4)), SOLVERS[recipe.solver]
 
     def bagged(solved: Solved) -> list[Floats]:
@@ -107,7 +108,7 @@ def fit_ensemble(
         logits = parts.later.logits(bags.early)[: None if is_measured else 0]
         solved = solved._replace(weights=np.mean(bags.members, axis=0))
         probabilities = probabilities_of(logits, spec.softmax)
-        fit = as_fit(spec, vocabulary, solved, np.count_nonzero(weights), probabilities, passes)
+        fit = as_fit(spec, vocabulary, solved, counted_rows, probabilities, passes)
     if ensemble.trees and not crossed:
         fit.notes.append("No tree found a split worth making, so the model has no trees.")
     return EnsembleFit(fit, bags.members)

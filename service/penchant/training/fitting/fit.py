@@ -70,15 +70,15 @@ def fit_table(
     spec = frozen_spec(spec, table.features, recipe)
     check_fit(spec, recipe)
     sampled = sampled_weights(table.labels, weights, recipe.negatives)
-    check_rows(np.count_nonzero(sampled * ~held_out))
-    passes = Passes(show, _USUAL_PASSES)
+    check_rows(int(np.count_nonzero(sampled * ~held_out)))
+    passes, counted_rows = Passes(show, _USUAL_PASSES), int(np.count_nonzero(weights))
     # Shards have the cores to themselves; BLAS threads beneath them would only fight.
     with threadpool_limits(1, "blas"):
         vocabulary, parts = encode_parts(spec, table, weights, sampled, held_out)
         first_fit = plain_fit(spec, vocabulary, recipe)
         early, final = fit_twice(parts, first_fit, spec.softmax, recipe, passes)
         probabilities = probabilities_of(parts.later.logits(early.weights), spec.softmax)
-        return as_fit(spec, vocabulary, final, np.count_nonzero(weights), probabilities, passes)
+        return as_fit(spec, vocabulary, final, counted_rows, probabilities, passes)
 
 
 def check_fit(spec: Spec, recipe: Recipe) -> None:

@@ -85,16 +85,19 @@ def _pack(batches: Iterator[Any]) -> Iterator[Any]:
         whole = cast(pl.DataFrame, pl.from_arrow(batch))
         runs = (pl.col(_ROW) - pl.int_range(pl.len())).alias("run")
         for _, frame in whole.group_by(_FILE, runs, maintain_order=True):
-            if held:
-                follows = (held[-1][-1, _FILE], held[-1][-1, _ROW] + 1) == frame[
-                    0, [_FILE, _ROW]
-                ].row(0)
-                if not follows or sum(one.height for one in held) * frame.width > CELLS_PER_READ:
-                    yield record(held)
-                    held = []
+            if held and not _can_take(held, frame):
+                yield record(held)
+                held = []
             held.append(frame.select(pl.selectors.by_name(whole.columns)))
     if held:
         yield record(held)
+
+
+def _can_take(held: list[pl.DataFrame], frame: pl.DataFrame) -> bool:
+    """Whether `frame` goes on where the held rows end, and there is room for more."""
+    last = held[-1]
+    follows = (frame[0, _FILE], frame[0, _ROW]) == (last[-1, _FILE], last[-1, _ROW] + 1)
+    return follows and sum(one.height for one in held) * frame.width <= CELLS_PER_READ
 
 
 def _unpack(columns: list[str], record: Any) -> Chunk:

@@ -157,7 +157,7 @@ def _glance(numbers: list[str], categories: tuple[str, ...], piece: Dataset) -> 
         clock_of(piece.times),
         len(splitting.negative_rows(labels)),
         (labels == 1).any(axis=0),
-        np.count_nonzero(piece.weights),
+        int(np.count_nonzero(piece.weights)),
         [Spread.of(scaling.values_of(features.get_column(name))) for name in numbers],
         latest(piece.times),
         np.concatenate([ordered[::_TIME_STRIDE], ordered[-1:]]),
