@@ -1,12 +1,15 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
 from penchant.model.model import Model
 from penchant.model.spec import Spec
-from penchant.registry import releasing
+from penchant.registry import folders, releasing
+from penchant.registry.checkpoints import Checkpoint
+from penchant.registry.records import Manifest, Wishes, now
 
 EXAMPLES = Path(__file__).parents[2] / "models"
 
@@ -15,6 +18,17 @@ EXAMPLES = Path(__file__).parents[2] / "models"
 def shop(penchant):
     assert penchant("create", "shop", "--spec", EXAMPLES / "shop.toml").code == 0
     return penchant
+
+
+def checkpoint(registry, line, revision, created):
+    model = registry.load("shop@1", Model).model
+    frozen = folders.freeze(Manifest(origin="test", spec=model.spec), model.snapshot())
+    registry.checkpoints("shop").save(Checkpoint(line, revision, created), *frozen)
+
+
+def settings(registry):
+    release = registry.release("shop")
+    return release.version, release.window, release.policy
 
 
 def test_create_sets_a_window_and_exploration_and_import_neither(shop):
@@ -55,6 +69,77 @@ def test_rollback_to_a_time_undoes_the_settings_that_later_versions_brought(shop
     assert shop("rollback", "shop", "--to", moment, "--json").json["version"] == 1
     release = shop.registry.release("shop")
     assert (release.window, release.policy.thresholds, release.policy.top_k) == (600, {}, 3)
+
+
+@pytest.mark.parametrize("is_checkpointed", [False, True])
+def test_a_rollback_to_a_time_can_itself_be_undone(shop, is_checkpointed):
+    if is_checkpointed:
+        checkpoint(shop.registry, shop.registry.release("shop").arms[0].line, 1, now())
+    moment = now()
+    shop("import", "shop", EXAMPLES / "example-weights.json", "--promote", "--window", "1h")
+    before = settings(shop.registry)
+    assert releasing.rollback_to(shop.registry, "shop", moment).policy.thresholds == {}
+    shop("rollback", "shop")
+    assert settings(shop.registry) == before
+
+
+def test_rollback_undoes_the_settings_of_a_version_that_is_broken(shop):
+    before = settings(shop.registry)
+    shop("import", "shop", EXAMPLES / "example-weights.json", "--promote", "--window", "1h")
+    (shop.folder / "shop/versions/000002/model.json").write_text("{")
+    shop("rollback", "shop")
+    assert settings(shop.registry) == before
+
+
+def test_rollback_brings_back_the_threshold_of_a_category_that_was_dropped(shop):
+    releasing.change_policy(shop.registry, "shop", {"thresholds": {"film": 0.1}})
+    before = settings(shop.registry)
+    releasing.publish(shop.registry, "shop", Model(Spec(("food",))), "test", release=True)
+    shop("rollback", "shop")
+    assert settings(shop.registry) == before
+
+
+def test_rollback_keeps_what_users_changed_since(shop):
+    releasing.publish(shop.registry, "shop", Model(Spec(("food",))), "test", release=True)
+    shop("alter", "shop", "--window", "30m")
+    releasing.change_policy(shop.registry, "shop", {"thresholds": {"food": 0.1}, "explore": 0})
+    changed = settings(shop.registry)[1:]
+    shop("rollback", "shop")
+    assert settings(shop.registry) == (1, *changed)
+
+
+def test_a_restored_checkpoint_remembers_how_its_version_was_trained(shop):
+    model, details = shop.registry.load("shop", Model).model, {"label_flags": {"labels": "sold"}}
+    wishes = Wishes(thresholds={"food": 0.2})
+    releasing.publish(shop.registry, "shop", model, "train", wishes, details, release=True)
+    checkpoint(shop.registry, shop.registry.release("shop").arms[0].line, 1, now())
+    assert releasing.rollback_to(shop.registry, "shop", now()).version == 3
+    restored = shop.registry.manifest("shop", 3)
+    assert (restored.details, restored.wishes) == (details, wishes)
+
+
+def test_thinning_leaves_each_line_a_checkpoint_to_roll_back_to(shop):
+    noon = datetime(2026, 5, 1, 12, tzinfo=UTC)
+    for revision in range(4):
+        for line in ("000001-released", "000002-trial"):
+            checkpoint(shop.registry, line, revision, noon + timedelta(hours=revision))
+    checkpoints = shop.registry.checkpoints("shop")
+    checkpoints.thin(["000003-later"], noon + timedelta(days=3))
+    assert [one[:2] for one in checkpoints.all()] == [("000001-released", 0), ("000002-trial", 0)]
+
+
+def test_copies_made_by_hand_are_no_versions_or_checkpoints(shop):
+    checkpoint(shop.registry, "line", 1, now())
+    for manifest in list(shop.folder.rglob("model.json")):
+        shutil.copytree(manifest.parent, f"{manifest.parent} copy")
+        shutil.copy(manifest, manifest.with_name("._model.json"))
+    listed = shop("versions", "shop", "--json").json
+    assert (len(listed["versions"]), len(listed["checkpoints"])) == (1, 1)
+
+
+def test_a_model_that_has_lost_its_versions_says_so(shop):
+    shutil.rmtree(shop.folder / "shop" / "versions")
+    assert "has no version 1" in shop("promote", "shop", 1).err
 
 
 def test_a_version_that_comes_back_undoes_no_alteration(shop):

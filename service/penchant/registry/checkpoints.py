@@ -13,7 +13,7 @@ from penchant.registry.store import Store
 _STAMP = "%Y%m%dT%H%M%S.%fZ"
 _OURS = re.compile(r"[^/]+/\d+-\d{8}T\d{6}\.\d{6}Z/[^/]+")
 _ORPHANED_AFTER = timedelta(hours=1)
-# Up to each age, one checkpoint is kept for each period.
+# Up to each age, a line keeps one checkpoint for each period.
 _THINNING = (
     (timedelta(minutes=1), timedelta(seconds=2)),
     (timedelta(minutes=10), timedelta(minutes=2)),
@@ -34,7 +34,8 @@ class Checkpoint(NamedTuple):
 
     @classmethod
     def at_path(cls, path: str) -> "Checkpoint":
-        line, revision, stamp = path.split("/")[0], *path.split("/")[1].split("-")
+        line, folder = path.split("/")[:2]
+        revision, stamp = folder.split("-")
         return cls(line, int(revision), datetime.strptime(stamp, _STAMP).replace(tzinfo=UTC))
 
 
@@ -69,17 +70,8 @@ class Checkpoints:
             for line in later.union(live_lines)
             for checkpoint in [found for found in checkpoints if found.line == line][-2:]
         }
-        periods: dict[tuple[timedelta, int], Checkpoint] = {}
-        for checkpoint in sorted(checkpoints, key=lambda found: found.created):
-            period = next(
-                (step for age, step in _THINNING if moment - checkpoint.created < age), None
-            )
-            if period:
-                slot = int(checkpoint.created.timestamp() // period.total_seconds())
-                periods.setdefault((period, slot), checkpoint)
-        kept.update(periods.values())
-
-        for path in sorted(files, key=lambda path: not path.endswith(folders.MANIFEST)):
+        kept.update(_thinned(checkpoints, moment))
+        for path in sorted(files, key=lambda path: not _is_manifest(path)):
             owner = Checkpoint.at_path(path)
             being_written = owner not in checkpoints and moment - files[path] < _ORPHANED_AFTER
             if owner not in kept and not being_written:
@@ -101,5 +93,19 @@ class Checkpoints:
                     file.parent.rmdir()
 
 
+def _thinned(checkpoints: list[Checkpoint], moment: datetime) -> Iterable[Checkpoint]:
+    firsts: dict[tuple[str, timedelta, float], Checkpoint] = {}
+    for checkpoint in sorted(checkpoints, key=lambda found: found.created):
+        periods = (period for age, period in _THINNING if moment - checkpoint.created < age)
+        if period := next(periods, None):
+            slot = checkpoint.created.timestamp() // period.total_seconds()
+            firsts.setdefault((checkpoint.line, period, slot), checkpoint)
+    return firsts.values()
+
+
+def _is_manifest(path: str) -> bool:
+    return path.endswith(f"/{folders.MANIFEST}")
+
+
 def _whole(paths: Iterable[str]) -> list[Checkpoint]:
-    return sorted(Checkpoint.at_path(path) for path in paths if path.endswith(folders.MANIFEST))
+    return sorted(Checkpoint.at_path(path) for path in paths if _is_manifest(path))

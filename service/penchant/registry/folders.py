@@ -81,7 +81,6 @@ def _arrays_in(content: memoryview) -> Tensors:
     for name, entry in json.loads(bytes(content[8:start])).items():
         dtype = f"<{entry['dtype'][0].lower()}{int(entry['dtype'][1:]) // 8}"  # F64 is <f8.
         begin, end = entry["data_offsets"]
-        arrays[name] = np.frombuffer(content[start + begin : start + end], dtype).reshape(
-            entry["shape"]
-        )
+        flat = np.frombuffer(content[start + begin : start + end], dtype)
+        arrays[name] = flat.reshape(entry["shape"])
     return arrays

@@ -11,6 +11,6 @@ from penchant.registry.registry import Loaded
 def policy_for(loaded: Loaded[Model], release: Release) -> Policy:
     """The policy that a version has, or would have once released."""
     wished = loaded.manifest.wishes.thresholds if loaded.version != release.version else {}
-    bars = release.policy.thresholds | wished
-    own = {name: bars[name] for name in loaded.model.categories if name in bars}
+    thresholds = release.policy.thresholds | wished
+    own = {name: thresholds[name] for name in loaded.model.categories if name in thresholds}
     return replace(release.policy, thresholds=own)

@@ -57,10 +57,10 @@ def read_portable(path: Path) -> tuple[Model, Wishes]:
         if (file.format or FORMAT) > FORMAT:
             raise Invalid(f"it has format {file.format}; this Penchant reads up to {FORMAT}")
         categories = {name: _category(name, value) for name, value in file.categories.items()}
-        bars = {
+        thresholds = {
             name: one.threshold for name, one in categories.items() if one.threshold is not None
         }
-        return _model(file, categories), Wishes(thresholds=bars)
+        return _model(file, categories), Wishes(thresholds=thresholds)
     except (Invalid, ValueError, RecursionError) as error:
         raise Invalid(f"{path} is not a usable weights file: {error}") from None
     except OSError as error:

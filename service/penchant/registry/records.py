@@ -14,6 +14,7 @@ from penchant.model.spec import Spec
 FORMAT = 1
 
 Shown = Literal["served", "reported"]
+_TensorFile = Annotated[str, Meta(pattern=r"^\w{1,64}\.safetensors\Z")]
 _Record = TypeVar("_Record")
 
 
@@ -39,9 +40,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     spec: Spec
     wishes: Wishes = Wishes()
     details: dict[str, Any] = field(default_factory=dict)  # Measures, or the learner's place.
-    tensors: Annotated[str, Meta(pattern=r"^\w{1,64}\.safetensors\Z")] = (
-        ""  # The safetensors file beside it.
-    )
+    tensors: _TensorFile = ""  # The safetensors file beside it.
     checksum: str = ""  # That file's XXH3-128.
 
 

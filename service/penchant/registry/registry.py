@@ -55,8 +55,7 @@ class Registry:
 
     def versions(self, name: str) -> list[int]:
         check_name(name)
-        paths = self.store.files(f"{name}/versions")
-        return sorted(int(path.split("/")[0]) for path in paths if path.endswith(folders.MANIFEST))
+        return self._numbers(f"{name}/versions", f"/{folders.MANIFEST}")
 
     def checkpoints(self, name: str) -> Checkpoints:
         return Checkpoints(self.store, name)
@@ -88,7 +87,8 @@ class Registry:
     def manifest(self, name: str, version: int) -> Manifest:
         if version not in (versions := self.versions(name)):
             self.release(name)
-            raise NotFound(f"model {name!r} has no version {version}; its newest is {versions[-1]}")
+            newest = f"; its newest is {versions[-1]}" if versions else ""
+            raise NotFound(f"model {name!r} has no version {version}{newest}")
         return folders.read_manifest(self.store, version_folder(name, version))
 
     def load(self, reference: str, kind: type[AnyModel]) -> Loaded[AnyModel]:
@@ -121,8 +121,7 @@ class Registry:
         return [self.release(name, number) for number in range(1, self.release(name).number + 1)]
 
     def release_numbers(self, name: str) -> list[int]:
-        files = self.store.files(f"{name}/releases")
-        return sorted(int(path[:-5]) for path in files if re.fullmatch(r"\d+\.json", path))
+        return self._numbers(f"{name}/releases", ".json")
 
     def newest_release(self, name: str, known: Release | None = None) -> Release | None:
         """Given the one that was `known`, this lists nothing, so polling stays cheap."""
@@ -146,6 +145,12 @@ class Registry:
             except Conflict:
                 continue
             return release
+
+    def _numbers(self, folder: str, ending: str) -> list[int]:
+        """Of the files named by a number and `ending`. Anything else there is not ours."""
+        pattern = re.compile(rf"([0-9]+){re.escape(ending)}")
+        found = map(pattern.fullmatch, self.store.files(folder))
+        return sorted(int(one[1]) for one in found if one)
 
     def _read_release(self, name: str, number: int) -> Release | None:
         path = _release_path(name, number)

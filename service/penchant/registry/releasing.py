@@ -2,9 +2,10 @@
 
 import contextlib
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from itertools import takewhile
+from itertools import pairwise, takewhile
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from penchant.errors import Invalid, NotFound, Unreadable
 from penchant.model.model import Model, Scorer
 from penchant.model.spec import check_categories
 from penchant.registry import folders
+from penchant.registry.checkpoints import Checkpoint
 from penchant.registry.records import Arm, Manifest, Release, Wishes, now
 from penchant.registry.registry import Registry, version_folder
 
@@ -56,7 +58,8 @@ def promote(registry: Registry, name: str, version: int) -> Release:
 
     def change(current: Release) -> Release:
         on_trial = current.trial if current.trial and current.trial.version == version else None
-        since = _releases_since(registry, name, current, manifest.created)
+        newest_first = (registry.release(name, number) for number in range(current.number, 0, -1))
+        since = takewhile(lambda release: release.created >= manifest.created, newest_first)
         is_back = any(release.version == version for release in since)
         wishes = Wishes(thresholds=manifest.wishes.thresholds) if is_back else manifest.wishes
         added = current.added_categories if is_back or on_trial else ()
@@ -111,9 +114,7 @@ def rollback_to(registry: Registry, name: str, moment: datetime) -> Release:
     arm, checkpoints = releases[-1].arms[0], registry.checkpoints(name)
     version = arm.version
     if earlier := [found for found in checkpoints.of_line(arm.line) if found.created <= moment]:
-        model, _ = folders.read(registry.store, checkpoints.folder(earlier[-1]), Model)
-        origin = f"version {version} as checkpointed at {earlier[-1].created:%Y-%m-%d %H:%M:%S %Z}"
-        version = registry.add_version(name, model, origin)
+        version = _restore(registry, name, version, earlier[-1])
 
     def change(current: Release) -> Release:
         returned = _returned(registry, name, current, releases[-1], version)
@@ -122,19 +123,27 @@ def rollback_to(registry: Registry, name: str, moment: datetime) -> Release:
     return registry.amend(name, f"rollback to version {version}", change)
 
 
+def _restore(registry: Registry, name: str, version: int, checkpoint: Checkpoint) -> int:
+    """Store a checkpoint of `version` as a new one, with the record of how that was trained."""
+    model, _ = folders.read(registry.store, registry.checkpoints(name).folder(checkpoint), Model)
+    origin = f"version {version} as checkpointed at {checkpoint.created:%Y-%m-%d %H:%M:%S %Z}"
+    wishes, details = Wishes(), {}
+    with contextlib.suppress(NotFound, Unreadable):  # The checkpoint does not need it.
+        began = registry.manifest(name, version)
+        wishes, details = Wishes(thresholds=began.wishes.thresholds), began.details
+    return registry.add_version(name, model, origin, wishes, details)
+
+
 def _returned(
     registry: Registry, name: str, current: Release, earlier: Release, version: int
 ) -> Release:
-    """A new line of `version`, with each setting that a later version brought as in `earlier`."""
-    undone = []
-    for later in {one.version for one in _releases_since(registry, name, current, earlier.created)}:
-        # A broken version is the best reason to roll back.
-        with contextlib.suppress(NotFound, Unreadable):
-            undone += [registry.manifest(name, later).wishes] * (later != earlier.version)
+    """A new line of `version`. A setting that changed with a later line is as in `earlier`."""
+    since = (registry.release(name, at) for at in range(earlier.number, current.number + 1))
+    switches = [(old, new) for old, new in pairwise(since) if old.arms[0].line != new.arms[0].line]
 
-    def source(setting: str) -> Release:
-        brought = any(getattr(wishes, setting) != getattr(Wishes(), setting) for wishes in undone)
-        return earlier if brought else current
+    def restored(setting: str) -> Any:
+        read = attrgetter(setting)
+        return read(earlier if any(read(old) != read(new) for old, new in switches) else current)
 
     added = tuple(dict.fromkeys(earlier.added_categories + current.added_categories))
     categories = _whole_manifest(registry, name, version).spec.categories + added
@@ -143,21 +152,13 @@ def _returned(
         arms=(new_arm(current, version),),
         policy=replace(
             current.policy,
-            thresholds=_only(categories, source("thresholds").policy.thresholds),
-            explore=source("explore").policy.explore,
+            thresholds=_only(categories, restored("policy.thresholds")),
+            explore=restored("policy.explore"),
         ),
-        window=source("window").window,
-        shown=source("shown").shown,
+        window=restored("window"),
+        shown=restored("shown"),
         added_categories=added,
     )
-
-
-def _releases_since(
-    registry: Registry, name: str, current: Release, moment: datetime
-) -> Iterator[Release]:
-    """Newest first, read only as far as they are asked for."""
-    newest_first = (registry.release(name, number) for number in range(current.number, 0, -1))
-    return takewhile(lambda release: release.created >= moment, newest_first)
 
 
 def alter(
@@ -188,7 +189,7 @@ def change_policy(registry: Registry, name: str, changes: Mapping[str, Any]) -> 
         given = changes.get("thresholds", {})
         check_categories(given or (), categories_of(registry, name, current), "thresholds")
         merged = {} if given is None else current.policy.thresholds | given
-        thresholds = {category: bar for category, bar in merged.items() if bar is not None}
+        thresholds = {category: value for category, value in merged.items() if value is not None}
         return replace(
             current, policy=replace(current.policy, **{**changes, "thresholds": thresholds})
         )
@@ -217,4 +218,4 @@ def _whole_manifest(registry: Registry, name: str, version: int) -> Manifest:
 
 
 def _only(categories: Collection[str], thresholds: Mapping[str, float]) -> dict[str, float]:
-    return {category: bar for category, bar in thresholds.items() if category in categories}
+    return {category: value for category, value in thresholds.items() if category in categories}

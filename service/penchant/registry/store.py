@@ -121,9 +121,8 @@ class Store:
     def _sync(self, path: str) -> None:
         """The log is trimmed behind a checkpoint, so a checkpoint must survive a power cut."""
         if self.folder:
-            file = self.folder / path
-            for target in (file, file.parent, file.parent.parent):
-                descriptor = os.open(target, os.O_RDONLY)
+            for target in (Path(path), *Path(path).parents):  # Any of its folders may be new.
+                descriptor = os.open(self.folder / target, os.O_RDONLY)
                 try:
                     os.fsync(descriptor)
                 finally:
