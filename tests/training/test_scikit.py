@@ -102,6 +102,12 @@ def test_what_cannot_be_expressed_is_refused_by_name(steps, message):
         from_sklearn(pipeline(**steps).fit(X, FOOD), X)
 
 
+def test_spellings_of_one_token_are_refused_though_the_sample_has_neither():
+    rows = X.assign(city=X["city"].replace({"Paris": "7", "Lyon": "7.0"}))
+    with pytest.raises(PenchantError, match="tells apart spellings of '7'"):
+        from_sklearn(pipeline().fit(rows, FOOD), rows[rows["city"] == "Nice"])
+
+
 def test_a_sample_that_the_pipeline_cannot_score_is_refused():
     with pytest.raises(PenchantError, match=r"cannot score the sample.*NaN"):
         from_sklearn(pipeline().fit(X, FOOD), X.assign(price=np.nan))

@@ -129,6 +129,25 @@ def test_a_binomial_pipeline_is_imported_by_its_names(spark, penchant, tmp_path)
     assert predict_frame(model, fresh)[:, 0] == pytest.approx(expected[:, 1], abs=1e-9)
 
 
+def test_ids_that_spark_indexed_as_doubles_are_known_by_their_digits(spark, penchant, tmp_path):
+    from pyspark.ml import Pipeline, classification, feature
+
+    ids = [7.0, 12_345_678.0, 20_000_000.0, 0.0001]
+    rows = [(one, float(turn <= at)) for at, one in enumerate(ids) for turn in range(5)]
+    table = spark.createDataFrame(rows, ["id", "label"]).coalesce(1)
+    stages = [
+        feature.StringIndexer(inputCol="id", outputCol="index"),
+        feature.OneHotEncoder(inputCol="index", outputCol="features", dropLast=False),
+        classification.LogisticRegression(maxIter=3),
+    ]
+    theirs = Pipeline(stages=stages).fit(table)
+    theirs.save(str(tmp_path / "saved"))
+    expected = {row.id: row.probability[1] for row in theirs.transform(table).collect()}
+    penchant("import", "m", tmp_path / "saved")
+    ours = predict_frame(penchant.registry.load("m", Scorer).model, pl.DataFrame({"id": ids}))
+    assert ours[:, 0] == pytest.approx([expected[one] for one in ids])
+
+
 def test_a_multinomial_model_is_imported_in_its_pipeline_and_alone(spark, penchant, tmp_path):
     from pyspark.ml import classification, feature
 

@@ -46,14 +46,10 @@ def read_mllib(
         if categories and len(categories) != len(found):
             raise Invalid(f"--categories needs {len(found)} names for it, not {len(categories)}")
         names = tuple(categories or [one.name for one in found])
-        bars = {
-            n: one.threshold
-            for n, one in zip(names, found, strict=True)
-            if one.threshold is not None
-        }
-        return _model(names, found, softmax=is_saved(folder) and len(found) > 1), Wishes(
-            thresholds=bars
-        )
+        pairs = zip(names, found, strict=True)
+        thresholds = {name: one.threshold for name, one in pairs if one.threshold is not None}
+        model = _model(names, found, softmax=is_saved(folder) and len(found) > 1)
+        return model, Wishes(thresholds=thresholds)
     except Invalid as error:
         raise Invalid(f"{folder} cannot be imported: {error}") from None
     except _DAMAGE as error:
@@ -105,8 +101,8 @@ def _numbers(fit: Stage) -> tuple[Floats, Floats, float | None]:
     """Intercepts, a row of coefficients for each, and a binomial model's threshold."""
     data = fit.data()
     if "coefficientMatrix" in data:
-        bars = fit.settings.get("thresholds")
-        threshold = bars[1] / sum(bars) if bars else fit.settings.get("threshold")
+        by_class = fit.settings.get("thresholds")
+        threshold = by_class[1] / sum(by_class) if by_class else fit.settings.get("threshold")
         own = vector(data["interceptVector"]), matrix(data["coefficientMatrix"])
         return *own, None if data["isMultinomial"] else threshold
     weights, classes = vector(data["weights"]), fit.settings["numClasses"]  # The RDD-based API.

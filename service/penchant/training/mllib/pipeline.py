@@ -1,5 +1,6 @@
 """What a pipeline's stages make of the raw columns, as sums of Penchant's terms."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from penchant.training.mllib.saved import Stage, vector
 
 _ADVICE = "Name the places of the model's own vector with --features, and send those values"
 _SCALERS = ("StandardScalerModel", "MinMaxScalerModel", "MaxAbsScalerModel")
+_JAVA_DOUBLE = re.compile(r"-?([0-9]{1,7}\.[0-9]+|[1-9]\.[0-9]+E(-[4-9]|[7-9]|-?[0-9]{2}))|NaN")
 
 
 class Slot(NamedTuple):
@@ -101,7 +103,7 @@ class Columns:
     def _tokens(self, column: str) -> list[Term]:
         stage, at = self._makers[column]
         name = self._raw(stage.columns("input")[at])
-        tokens: list[Term] = [(name, token_text(label)) for label in self.labels[column]]
+        tokens: list[Term] = [(name, token) for token in _as_tokens(self.labels[column])]
         if len(set(tokens)) < len(tokens):
             raise Invalid(f"{name!r} has values such as 7 and 7.0, which are one token here")
         return tokens
@@ -111,6 +113,12 @@ class Columns:
             kind = self._makers[column][0].kind
             raise Invalid(f"{column!r} comes from a {kind}, which Penchant cannot copy. {_ADVICE}")
         return column
+
+
+def _as_tokens(labels: list[str]) -> list[str]:
+    """An indexer keeps a column of doubles as Java spells them, with 12345678 as 1.2345678E7."""
+    are_doubles = all(map(_JAVA_DOUBLE.fullmatch, labels))
+    return [token_text(float(one) if are_doubles and "E" in one else one) for one in labels]
 
 
 def _scaling(stage: Stage) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """Carrying a linear model's weights back through a scikit-learn pipeline, to its input columns."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -84,6 +85,9 @@ def _one_hot(step: Any, outputs: list[Effect]) -> Folded:
         rare = getattr(step, "infrequent_categories_", [None] * (at + 1))[at]
         rare = [] if rare is None else [_token(value) for value in rare]
         tokens = [_token(value) for value in values]
+        known = Counter(token for token in tokens if token is not None)
+        if twice := [token for token, count in known.items() if count > 1]:
+            raise _cannot(step, f"it tells apart spellings of {twice[0]!r}, which are one token")
         groups = [[token] for token in tokens if token not in rare] + [rare] * bool(rare)
         dropped = None if step.drop_idx_ is None else step.drop_idx_[at]
         weights: dict[str | None, float] = {}
