@@ -20,13 +20,14 @@ PREDICT = "/v1/models/shop/predict"
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     folder = tmp_path_factory.mktemp("access") / "registry"
-    publish(Registry(folder), "shop", Model(Spec(("food",))), "test")
+    for name in ("shop", "feed"):
+        publish(Registry(folder), name, Model(Spec(("food",))), "test")
     env = {"PENCHANT_API_KEYS": f"other, {CALLER}", "PENCHANT_ADMIN_KEYS": ADMIN}
     running = Service(
         folder, "serve", "--no-learner", "--workers", 2, "--log-format", "json", env=env
     )
     try:
-        wait_for(lambda: running.said().count("serving version") == 2, 180)
+        wait_for(lambda: running.said().count("serving version") == 4, 180)
         yield running.wait_until()
     finally:
         running.kill()
@@ -61,6 +62,19 @@ def test_only_an_admin_changes_anything(service):
             assert (statuses[0] == 403) == (not path.endswith(callers)), path
             assert statuses[1] not in (401, 403), path
     assert service.http.get("/v1/models/shop/rejected", headers=bearer(CALLER)).status_code == 403
+
+
+@pytest.mark.parametrize("model", ["/v2/models/feed", "/v2/models/feed/versions/1"])
+def test_open_inference_answers_a_key_and_refuses_in_its_own_form(service, model):
+    body = {"inputs": [{"name": "age", "shape": [1], "datatype": "INT64", "data": [30]}]}
+    calls = [("GET", "/v2"), ("GET", model), ("GET", f"{model}/ready"), ("POST", f"{model}/infer")]
+    for method, path in calls:
+        refused = service.http.request(method, path, headers=bearer("wrong"), json=body)
+        assert (refused.status_code, refused.json()) == (401, {"error": "this key is not known"})
+        assert refused.headers["WWW-Authenticate"] == "Bearer"
+        answered = service.http.request(method, path, headers=bearer(CALLER), json=body)
+        assert answered.status_code == 200, path
+    assert answered.json()["outputs"][0]["data"] == [0.5]
 
 
 def test_a_browser_opens_the_docs_with_a_key_but_lends_it_to_no_other_page(service):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from penchant.model.spec import Feature
 from penchant.online.follower import Serving
 
 _FOR_A_NEW_MODEL = {"city": "Paris", "age": 31, "member": True, "seen": ["food", "film"]}
@@ -12,12 +13,8 @@ def example_features(serving: Serving) -> dict[str, Any]:
     replica = serving.mirrors[0].front
     with replica.lock:
         known = replica.model.encoder.features()
-    features = {
-        name: round(feature.centre, 2)
-        if feature.kind == "number"
-        else _FOR_A_NEW_MODEL.get(name, "a")
-        for name, feature in list(known.items())[:_FEATURES_SHOWN]
-    }
+    used = [(name, feature) for name, feature in known.items() if feature.kind != "ignored"]
+    features = {name: _value_for(name, feature) for name, feature in used[:_FEATURES_SHOWN]}
     return features or _FOR_A_NEW_MODEL
 
 
@@ -44,6 +41,10 @@ def request_examples(serving: Serving) -> dict[str, dict[str, Any]]:
         "feedback": feedback,
         "policy": {"a threshold": {"thresholds": {category: 0.2}}},
     }
+
+
+def _value_for(name: str, feature: Feature) -> Any:
+    return round(feature.centre, 2) if feature.kind == "number" else _FOR_A_NEW_MODEL.get(name, "a")
 
 
 def _tensor(name: str, value: Any) -> dict[str, Any]:
