@@ -8,11 +8,13 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, S3Store
 
 from penchant.errors import Conflict, Invalid, RegistryUnavailable
+from penchant.pacing import slices
 
 _RETRIES: Any = {"max_retries": 3, "retry_timeout": timedelta(seconds=10)}
 # A large model may take minutes to arrive, but a silent server is given up on early.
@@ -54,6 +56,8 @@ class Store:
     def view(self, path: str) -> memoryview | None:
         """A file's content without a copy, which for a large one would hold up every request."""
         with self._reaching(), contextlib.suppress(FileNotFoundError):
+            if self.folder:
+                return _read_in_slices(self.folder / path)
             return memoryview(obstore.get(self._objects, self._prefix + path).bytes())
         return None
 
@@ -136,6 +140,13 @@ class Store:
             raise RegistryUnavailable(
                 f"cannot use the registry at {self.location}: {_reason(str(error))}"
             ) from None
+
+
+def _read_in_slices(path: Path) -> memoryview:
+    with path.open("rb") as file:
+        content = np.empty(os.fstat(file.fileno()).st_size, np.uint8).data
+        size = sum(file.readinto(content[some]) for some in slices(len(content), 1))
+    return content[:size]
 
 
 def _client_options() -> Any:
