@@ -39,6 +39,8 @@ def test_a_thousand_ties_keep_their_order_and_one_category_need_not_be_named(kno
         ({"items": [{"id": 1, "category": "fod"}]}, ["items", 0, "category"]),
         ({"items": [{"id": 1}]}, ["items", 0, "category"]),
         ({"items": [ITEMS[0] | {"features": {"age": "old"}}]}, ["items", 0, "features", "age"]),
+        ({"items": [ITEMS[0], ITEMS[1] | {"features": 7}]}, ["items", 1, "features"]),
+        ({"features": [], "items": ITEMS}, ["features"]),
         ([{"items": []}, {"features": {"age": "old"}, "items": ITEMS}], [1, "features", "age"]),
         ({"items": [{"id": at} for at in range(1001)]}, ["items"]),
         ({"features": {"seen": ["x" * 4000] * 10}, "items": [{"id": 1}] * 1000}, []),

@@ -80,6 +80,14 @@ def test_each_item_of_an_array_gets_its_own_thresholds(service):
     assert replies[1]["decisions"] == {"food": False, "film": True}
 
 
+def test_a_category_may_hold_what_json_escapes(service):
+    categories = ('12" records', "back\\slash", "电影")
+    publish(service.registry, "odd", Model(Spec(categories)), "test", Wishes())
+    wait_for(lambda: service.status("odd").get("version"))
+    reply = service.call("odd", "predict", {"features": {}})
+    assert reply["probabilities"] == dict.fromkeys(categories, 0.5)
+
+
 @pytest.mark.parametrize("number", ["1e38", "-1e38", "1e-38", "1e308", "1" + "0" * 29])
 def test_extreme_numbers_get_a_finite_answer(service, number):
     reply = service.http.post(
@@ -98,6 +106,9 @@ def test_extreme_numbers_get_a_finite_answer(service, number):
         ("predict", '{"features": {"age": NaN}}', ["features", "age"]),
         ("predict", '{"features": {"other": [1e999]}}', ["features", "other", 0]),
         ("predict", '{"features": {"city": "\\ud800"}}', []),
+        ("predict", '{"features": [1]}', ["features"]),
+        ("predict", b'{"features": {"city": "\xff"}}', ["features"]),
+        ("explain", '[{"features": {}}, {"features": null}]', [1, "features"]),
         ("predict", '{"features": {"city": {"a": 1}}}', ["features", "city"]),
         ("predict", '[{"features": {}}, {"features": {"age": "old"}}]', [1, "features", "age"]),
         ("predict", '{"features": {}, "categories": ["fod"]}', ["categories"]),

@@ -48,7 +48,7 @@ def test_a_leaf_is_scored_and_explained_by_its_conditions(model, features, condi
 
 def test_a_ranking_walks_shared_and_own_features_together(model):
     items = [{"city": "Lyon"}, {"city": "Paris"}, {}]
-    ranked, _ = Candidates({"age": 45}, items).predict(model)
+    ranked, _ = Candidates.of({"age": 45}, items).predict(model)
     np.testing.assert_allclose(ranked[:, 0], 1 / (1 + np.exp([-0.3, -0.5, -0.5])))
 
 

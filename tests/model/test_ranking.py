@@ -40,7 +40,7 @@ def learned(request):
 def test_items_score_and_are_recorded_as_their_merged_features(learned, shared, items, more, at):
     (shared if at else items[0]).update(more)
     merged = [shared | item for item in items]
-    candidates = Candidates(shared, items)
+    candidates = Candidates.of(shared, items)
     probabilities, _ = candidates.predict(learned)
     assert probabilities == pytest.approx(learned.predict(Rows.of(merged)), abs=1e-13)
     rows, places = candidates.packed(range(len(items))), list(range(len(items)))
@@ -62,5 +62,5 @@ def test_items_score_and_are_recorded_as_their_merged_features(learned, shared, 
 )
 def test_a_refusal_says_whose_feature_is_at_fault(learned, shared, items, field):
     with pytest.raises(Invalid) as refusal:
-        Candidates(shared, items).predict(learned)
+        Candidates.of(shared, items).predict(learned)
     assert refusal.value.field == field

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +15,7 @@ def contents(table):
     return [(key, (value, table.name(row))) for row, (key, value) in enumerate(rows)]
 
 
+@mock.patch("penchant.pacing.SLICE_BYTES", 2000)  # A dozen rows.
 @given(st.lists(st.tuples(st.sampled_from(["put", "put", "remove", "commit"]), keys), max_size=12))
 def test_a_table_and_its_follower_behave_as_a_dict(steps):
     table, follower, expected = Table(1), Table(1), {}

@@ -1,9 +1,6 @@
 """The fast reader must agree with the general one on whatever it accepts."""
 
 import json
-import math
-import random
-from decimal import Context, Decimal
 
 import msgspec
 import pytest
@@ -13,24 +10,16 @@ from hypothesis import strategies as st
 from penchant.model.learning import UNLABELLED
 from penchant.online.feedback import decode_feedback
 from penchant.online.plain_events import PlainEvents
+from tests.model.test_json_rows import features, words
 
 CATEGORIES = ("food", "电影")
 FEATURES = r'{"n": -1.5e3, "l": [1, "\u00e9\n", null], "t": true}'
 PLAIN = f'{{"id": "a", "features": {FEATURES}, "labels": {{"food": 1}}}}'
 
-words = st.text(st.characters(codec="utf-8"), max_size=40)
-scalars = st.one_of(
-    words,
-    st.none(),
-    st.booleans(),
-    st.integers(-(10**17), 10**17),
-    st.floats(allow_nan=False, allow_infinity=False),
-    st.decimals(-(10**6), 10**6, places=4).map(float),
-)
 labels = st.sampled_from([0, 1, 0.0, 1.0, False, True])
 events = st.fixed_dictionaries(
     {
-        "features": st.dictionaries(words, scalars | st.lists(scalars, max_size=4), max_size=6),
+        "features": features,
         "labels": st.dictionaries(st.sampled_from(CATEGORIES), labels, min_size=1),
     },
     optional={"id": words.filter(bool) | st.integers(-(10**17), 10**17) | st.none()},
@@ -91,26 +80,16 @@ def test_a_damaged_entry_is_read_rightly_or_left_and_spares_its_neighbours(text,
 
 
 @pytest.mark.parametrize(
-    "features",
-    [b'{"a": 1, "a": 2}', b'{"a": 1, "\\u0061": 2}', b'{"a": "\\ud83d"}', b'{"a": "\\x"}',
-     b'{"a": 1e999}', b'{"a": 01}', b'{"a": "\xff"}',
-     b'{"a": 12345678901234567890}', b'{"a": [[1]]}', b'{"a": 1,}', b'{"a": [1,]}', b'{"a": 1.}'],
+    "rest",
+    [b'"labels": {"food": 2}', b'"labels": {"food": 0.5}', b'"labels": {"food": "1"}',
+     b'"labels": {"fod": 1}', b'"labels": {}', b'"id": "a"', b'"labels": {"food": 1}, "id": ""',
+     b'"labels": {"food": 1}, "id": 1.5', b'"labels": {"food": 1}, "id": "\xff"',
+     b'"labels": {"food": 1}, "stamp": 1'],
 )  # fmt: skip
-def test_anything_unusual_is_left_to_the_decoder(features):
-    assert fast(b'{"features": %b, "labels": {"food": 1}}' % features) == [[]]
+def test_anything_unusual_is_left_to_the_decoder(rest):
+    assert fast(b'{"features": {}, %b}' % rest) == [[]]
 
 
 def test_softmax_needs_one_positive_and_the_rest_are_negatives():
     one, none = (b'{"features": {}, "labels": {"food": %d}}' % label for label in (1, 0))
     assert fast(one, none, softmax=True) == [[(None, "{}", [1, 0])], []]
-
-
-def test_long_decimals_round_as_python_rounds_them():
-    draw = random.Random(0)
-    texts = []
-    for _ in range(20_000):
-        near = Decimal(low := draw.lognormvariate(0, 8)) + Decimal(math.ulp(low)) / 2  # A tie.
-        texts.append(f"{Context(draw.randint(15, 20)).plus(near):f}")
-    texts = [text if "." in text else f"{text}.0" for text in texts] + ["4503599627370497.5"]
-    entry = b'{"features": {"a": [%b]}, "labels": {"food": 1}}' % ",".join(texts).encode()
-    assert fast(entry) == [[(None, repr({"a": list(map(float, texts))}), [1, UNLABELLED])]]

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from penchant.api.arms import answer_each
+from penchant.api.features import decoded
 from penchant.api.scoring import PredictRequest
 from penchant.api.service import Service
 from penchant.errors import Invalid
@@ -51,11 +52,12 @@ def _explained(replica: Replica[Scorer], request: ExplainRequest, room: int) -> 
     if request.categories:
         check_categories(request.categories, columns, "categories")
         columns = {category: columns[category] for category in request.categories}
+    features = decoded(request.features)
     try:
-        probabilities = model.predict(Rows.of([request.features]))[0]
+        probabilities = model.predict(Rows.of([features]))[0]
     except Invalid as error:
         raise Invalid(str(error), "features", *error.field[1:]) from None
-    intercepts, names, shares = explaining.explain(model, request.features, request.by)
+    intercepts, names, shares = explaining.explain(model, features, request.by)
     if len(names) * len(columns) > room:
         raise Invalid(
             f"a reply holds at most {MOST_CONTRIBUTIONS:,} contributions; "
@@ -76,5 +78,5 @@ def _explained(replica: Replica[Scorer], request: ExplainRequest, room: int) -> 
         logits=by_category(intercepts + shares.sum(axis=0)),
         intercepts=by_category(intercepts),
         contributions={name: strongest_first(shares[:, at]) for name, at in columns.items()},
-        unknown_features=model.encoder.unknown_names(request.features),
+        unknown_features=model.encoder.unknown_names(features),
     )

@@ -4,17 +4,18 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct, field
 
 from penchant import limits
 from penchant.api.arms import answer_each
+from penchant.api.features import RawFeatures, decoded
 from penchant.api.service import Service
 from penchant.errors import Invalid
 from penchant.model.compiled import Floats
+from penchant.model.json_rows import pack_plain
 from penchant.model.model import Scorer
 from penchant.model.policy import TopK
 from penchant.model.ranking import Candidates
-from penchant.model.rows import pack
 from penchant.model.spec import check_categories
 from penchant.online.bodies import BodyDecoder, Id
 from penchant.online.impressions import Impression, Items
@@ -26,19 +27,23 @@ MOST_ITEMS = 1000
 MOST_SHARED_BYTES = 32 * 2**20  # The learner repeats the shared features for each item.
 
 
+def _no_features() -> Raw:
+    return Raw(b"{}")
+
+
 class Item(Struct, forbid_unknown_fields=True, gc=False):
     """`category` can be left out where the model has only one."""
 
     id: Id
     category: str | None = None
-    features: dict[str, Any] = {}
+    features: RawFeatures = field(default_factory=_no_features)
 
 
 class RankRequest(Struct, forbid_unknown_fields=True, gc=False):
     """With an `id`, and a model that has a window, each returned item is an impression."""
 
     items: Annotated[list[Item], Meta(max_length=MOST_ITEMS)]
-    features: dict[str, Any] = {}
+    features: RawFeatures = field(default_factory=_no_features)
     id: Id | None = None
     top_k: TopK | None = None
     key: Annotated[Id | None, Meta(description="Chooses a canary's arm; `id` by default.")] = None
@@ -54,59 +59,66 @@ _encode = msgspec.json.Encoder().encode
 
 def rank(service: Service, name: str, body: bytes) -> bytes:
     follower, serving = service.served(name)
-    decoded = _decode(body)
-    requests = decoded if isinstance(decoded, list) else [decoded]
+    asked = _decode(body)
+    requests = asked if isinstance(asked, list) else [asked]
     _check_size(requests)
-    records: list[tuple[str, tuple[str, ...], list[Impression], int]] = []
-    unknown_names, answers = 0, service.traffic.answers[name]
+    release, answers = serving.release, service.traffic.answers[name]
+    records: list[tuple[str, tuple[str, ...], Impression]] = []
 
     def ranked(replica: Replica[Scorer], request: RankRequest) -> Ranking:
-        nonlocal unknown_names
         model = replica.model
         columns = np.array(_columns(request.items, model.categories), np.int64)
-        candidates = Candidates(request.features, [item.features for item in request.items])
+        candidates = _candidates(request)
         probabilities, unknown = _predicted(model, candidates)
         if unknown:
-            unknown_names += unknown
-            first = request.items[0].features if request.items else {}
-            answers.unknown_sample = model.encoder.unknown_names(request.features | first)[:20]
+            answers.note_unknown(unknown, lambda: model.encoder.unknown_names(_first(request)))
         own = probabilities[np.arange(len(columns)), columns]
         order = np.argsort(-own, kind="stable")[: request.top_k]
-        places = order.tolist()
+        places, shown = order.tolist(), columns[order].tolist()
         ids = [request.items[place].id for place in places]
-        shown = columns[order].tolist()
+        if ids and request.id is not None and release.window:
+            rows, split = candidates.packed(places), split_of(release, request.arm_key)
+            listed = Items(list(map(str, ids)), shown, list(map(len, rows)))
+            served = probabilities[order].tobytes()
+            impression = Impression(str(request.id), b"".join(rows), served, None, split, listed)
+            records.append((replica.line, model.categories, impression))
         categories = map(model.categories.__getitem__, shown)
         items = list(map(RankedItem, ids, categories, own[order].tolist()))
-        reply = Ranking(request.id, replica.version, replica.state.revision, items)
-        if items and request.id is not None and serving.release.window:
-            rows = candidates.packed(places)
-            features, served = b"".join(rows), probabilities[order].tobytes()
-            split, listed = (
-                split_of(serving.release, request.arm_key),
-                Items(list(map(str, ids)), shown, list(map(len, rows))),
-            )
-            impression = Impression(str(request.id), features, served, None, split, listed)
-            records.append(
-                (replica.line, model.categories, [impression], len(features) + len(served))
-            )
-        return reply
+        return Ranking(request.id, replica.version, replica.state.revision, items)
 
-    replies = _encode(answer_each(serving, decoded, ranked))
+    replies = _encode(answer_each(serving, asked, ranked))
     answers.rows += sum(len(request.items) for request in requests)
-    answers.unknown_names += unknown_names
-    for record in records:  # Nothing is recorded until every request has passed.
-        follower.outbox.record(*record)
+    for line, categories, impression in records:  # Not before every request has passed.
+        size = len(impression.features) + len(impression.probabilities)
+        follower.outbox.record(line, categories, [impression], size)
     return replies
 
 
 def _check_size(requests: list[RankRequest]) -> None:
     if sum(len(request.items) for request in requests) > limits.ARRAY_ITEMS:
         raise Invalid(f"an array of rankings holds at most {limits.ARRAY_ITEMS:,} items in all")
-    if sum(len(pack(one.features)) * len(one.items) for one in requests) > MOST_SHARED_BYTES:
+    if sum(len(one.features) * len(one.items) for one in requests) > MOST_SHARED_BYTES:
         raise Invalid(
             f"the shared features, once for each item, are over {MOST_SHARED_BYTES:,} bytes; "
             "send fewer features or fewer items"
         )
+
+
+def _candidates(request: RankRequest) -> Candidates:
+    rows = pack_plain([request.features, *[item.features for item in request.items]], True)
+    if all(rows):
+        return Candidates(rows)
+    items = []
+    for place, item in enumerate(request.items):
+        try:
+            items.append(decoded(item.features))
+        except Invalid as error:
+            raise error.within("items", place) from None
+    return Candidates.of(decoded(request.features), items)
+
+
+def _first(request: RankRequest) -> dict[str, Any]:
+    return decoded(request.features) | (decoded(request.items[0].features) if request.items else {})
 
 
 def _columns(items: list[Item], categories: tuple[str, ...]) -> list[int]:
@@ -135,7 +147,7 @@ def _predicted(model: Scorer, candidates: Candidates) -> tuple[Floats, int]:
     try:
         return candidates.predict(model)
     except Invalid as error:
-        field = error.field
-        if field and isinstance(field[0], int):
-            raise Invalid(str(error), "items", field[0], "features", *field[1:]) from None
+        if error.field and isinstance(error.field[0], int):
+            place, *rest = error.field
+            raise Invalid(str(error), "items", place, "features", *rest) from None
         raise error.within("features") from None

@@ -1,6 +1,7 @@
 """`predict` and `decide`: a JSON body in, a JSON body out, with nothing awaited between."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -8,12 +9,13 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from penchant.api.arms import places_by_arm
+from penchant.api.features import RawFeatures, packed
 from penchant.api.service import Service
 from penchant.api.traffic import Answers
 from penchant.errors import Invalid
 from penchant.model.compiled import Floats
 from penchant.model.policy import Probability, TopK
-from penchant.model.rows import Features, Rows, pack
+from penchant.model.rows import Rows
 from penchant.model.spec import check_categories
 from penchant.online.bodies import BodyDecoder, Id
 from penchant.online.follower import Follower, Serving
@@ -22,13 +24,11 @@ from penchant.online.mirror import Mirror
 from penchant.online.split import split_of
 from penchant.replies import Decision, Prediction
 
-_SAMPLE_UNKNOWN_EVERY = 1024
-
 
 class PredictRequest(Struct, forbid_unknown_fields=True, gc=False):
     """With an `id`, and a model that has a window, the request is an impression."""
 
-    features: dict[str, Any]
+    features: RawFeatures
     id: Id | None = None
     categories: Annotated[list[str], Meta(min_length=1)] | None = None
     key: Annotated[Id | None, Meta(description="Chooses a canary's arm; `id` by default.")] = None
@@ -65,26 +65,21 @@ class Scored(Struct, gc=False):
     version: int
     revision: int
     categories: tuple[str, ...]
-    packed: list[bytes]
+    rows: list[bytes]
     probabilities: Floats
 
 
-def score(mirror: Mirror, features: Sequence[Features], answers: Answers) -> Scored:
+def score(mirror: Mirror, rows: list[bytes], answers: Answers) -> Scored:
     """`Invalid.field` starts with the row at fault."""
-    packed = [pack(one) for one in features]
     replica = mirror.front
     with replica.lock:
         model = replica.model
         categories = model.spec.categories
-        out = np.empty((len(packed), len(categories)))
-        if unknown := model.predict_into(Rows.join(packed), out):
-            if -answers.unknown_names % _SAMPLE_UNKNOWN_EVERY < unknown:
-                answers.unknown_sample = model.encoder.unknown_names(features[0])[:20]
-            answers.unknown_names += unknown
-        answers.rows += len(packed)
-        return Scored(
-            replica.line, replica.version, replica.state.revision, categories, packed, out
-        )
+        out, joined = np.empty((len(rows), len(categories))), Rows.join(rows)
+        if unknown := model.predict_into(joined, out):
+            answers.note_unknown(unknown, lambda: model.encoder.unknown_names(joined.features(0)))
+        answers.rows += len(rows)
+        return Scored(replica.line, replica.version, replica.state.revision, categories, rows, out)
 
 
 def _answer(service: Service, name: str, decode: BodyDecoder[_Request], body: bytes) -> bytes:
@@ -122,8 +117,9 @@ def _checked_and_scored(mirror: Mirror, requests: list[_Request], answers: Answe
                 check_categories(request.thresholds, known, "thresholds")
         except Invalid as error:
             raise error.within(place) from None
+    rows = packed([request.features for request in requests])
     try:
-        return score(mirror, [request.features for request in requests], answers)
+        return score(mirror, rows, answers)
     except Invalid as error:
         raise Invalid(str(error), error.field[0], "features", *error.field[1:]) from None
 
@@ -132,44 +128,50 @@ def _reply(
     follower: Follower, serving: Serving, requests: list[_Request], scored: Scored, answers: Answers
 ) -> list[Prediction]:
     """Answer each request, and record those that are impressions."""
-    release, categories = serving.release, scored.categories
+    release, categories, version = serving.release, scored.categories, scored.version
     served, width = scored.probabilities.tobytes(), 8 * len(categories)
-    policy, on_trial = release.policy_of(scored.line), len(release.arms) > 1
+    by_category, on_trial = _object_of(categories), len(release.arms) > 1
     replies: list[Prediction] = []
     impressions, size = [], 0
     for row, values in enumerate(scored.probabilities.tolist()):
         request, shown = requests[row], None
         id_ = None if request.id is None else str(request.id)
-        probabilities = dict(zip(categories, values))  # noqa: B905 - `strict` is slow.
-        if request.categories:
-            probabilities = {category: probabilities[category] for category in request.categories}
-            shown = dict.fromkeys(probabilities, 1.0)
         if isinstance(request, DecideRequest):
-            decisions, shown, explored = policy.decide(
+            probabilities = _asked_for(request, categories, values)
+            decisions, shown, explored = release.policy_of(scored.line).decide(
                 probabilities, request.thresholds, request.top_k, id_
             )
-            selected = list(shown)
-            answers.decisions += 1
-            for category in selected:
-                answers.selected[category] += 1
-            replies.append(
-                Decision(
-                    request.id,
-                    scored.version,
-                    scored.revision,
-                    probabilities,
-                    decisions,
-                    selected,
-                    explored,
-                )
-            )
+            answers.note_decision(shown)
+            head = request.id, version, scored.revision, probabilities
+            replies.append(Decision(*head, decisions, list(shown), explored))
+        elif request.categories:
+            probabilities = _asked_for(request, categories, values)
+            shown = dict.fromkeys(probabilities, 1.0)
+            replies.append(Prediction(request.id, version, scored.revision, probabilities))
         else:
-            replies.append(Prediction(request.id, scored.version, scored.revision, probabilities))
+            replies.append(Prediction(request.id, version, scored.revision, by_category(*values)))
         if id_ is not None and release.window:
-            features, own = scored.packed[row], served[row * width : (row + 1) * width]
+            features, own = scored.rows[row], served[row * width : (row + 1) * width]
             split = split_of(release, request.arm_key) if on_trial else None
             impressions.append(Impression(id_, features, own, shown, split))
             size += len(features) + width
     if impressions:
         follower.outbox.record(scored.line, categories, impressions, size)
     return replies
+
+
+def _asked_for(
+    request: PredictRequest, categories: tuple[str, ...], values: list[float]
+) -> dict[str, float]:
+    every = dict(zip(categories, values))  # noqa: B905 - `strict` is slow.
+    return {name: every[name] for name in request.categories} if request.categories else every
+
+
+@functools.lru_cache(256)
+def _object_of(categories: tuple[str, ...]) -> Callable[..., Any]:
+    """Makes what encodes as a dict of these keys would, in half the time."""
+    fields = {f"field_{at}": category for at, category in enumerate(categories)}
+    try:
+        return msgspec.defstruct("Probabilities", fields, rename=fields, gc=False)
+    except ValueError:  # A struct's keys cannot need escapes.
+        return lambda *values: dict(zip(categories, values, strict=True))

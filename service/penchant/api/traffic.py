@@ -4,14 +4,15 @@ import os
 import secrets
 import threading
 from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import msgspec
 
 LATENCY_BOUNDS = (5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 SECONDS = "seconds"
+_SAMPLE_UNKNOWN_EVERY, _SAMPLED_NAMES = 1024, 20
 
 Tally = dict[tuple[str, ...], float]
 """Keyed by what is counted, then by its labels."""
@@ -23,9 +24,20 @@ class Answers:
     def __init__(self) -> None:
         self.rows = 0
         self.decisions = 0
-        self.selected: Counter[str] = Counter()
+        self.selected: defaultdict[str, int] = defaultdict(int)
         self.unknown_names = 0
         self.unknown_sample: list[str] = []
+
+    def note_decision(self, selected: Iterable[str]) -> None:
+        self.decisions += 1
+        for category in selected:
+            self.selected[category] += 1
+
+    def note_unknown(self, count: int, names: Callable[[], list[str]]) -> None:
+        """Finding the names is slow, so it is done only now and then."""
+        if -self.unknown_names % _SAMPLE_UNKNOWN_EVERY < count:
+            self.unknown_sample = names()[:_SAMPLED_NAMES]
+        self.unknown_names += count
 
 
 class Traffic:

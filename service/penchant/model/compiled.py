@@ -66,3 +66,19 @@ def folded_kernel(function: _Function) -> _Function:
 def long_kernel(function: _Function) -> _Function:
     """A kernel that lets other threads run meanwhile."""
     return _compile(function, _nrt=False, nogil=True)
+
+
+def entry_point(compiled: _Function) -> _Function:
+    """A kernel without numba's look at its arguments' types, which can outlast its work.
+
+    Every call must give it the types of the first.
+    """
+    dispatcher: Any = compiled
+    entry: Any = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
+
+    return cast(_Function, call)

@@ -4,15 +4,20 @@ Plain means flat, with no repeated name and no integer of over 18 digits. They g
 else, in the way of `json_text`.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
 import numpy as np
 
-from penchant.model.compiled import Bytes, Keys, kernel, step
+from penchant.model.compiled import Bytes, Keys, entry_point, kernel, step
 from penchant.model.hashing import NO_SEED, xxh64
 from penchant.model.json_text import (
     CLOSE_LIST,
     CLOSE_MAP,
     COLON,
     COMMA,
+    ENDING,
     OPEN_LIST,
     OPEN_MAP,
     QUOTE,
@@ -20,6 +25,7 @@ from penchant.model.json_text import (
     end_of_familiar_run,
     end_of_run,
     give_up,
+    is_utf8,
     past,
     past_word,
     read_number,
@@ -27,6 +33,7 @@ from penchant.model.json_text import (
     unescape,
 )
 from penchant.model.rows import (
+    BYTES_TAG,
     FALSE_TAG,
     FLOAT_TAG,
     INTEGER_TAG,
@@ -39,10 +46,12 @@ from penchant.model.rows import (
 )
 
 PACKED_BYTES_PER_BYTE = 5  # The worst case is a list of single digits.
-NAME_SLOTS = 4096
+NAME_SLOTS = 8192  # Four for each name of the widest row that is plain.
+_SHARED = 1  # The number of a row whose names no later one may repeat.
 
 _TRUE, _FALSE, _NULL = (np.frombuffer(word, np.uint8) for word in (b"true", b"false", b"null"))
 _NINE = ord("9")
+_decode_rows = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
 @step
@@ -78,7 +87,8 @@ def pack_scalar(text: Bytes, at: int, packed: Bytes, to: int) -> tuple[int, int]
         return at, to
     if first <= _NINE:
         at, is_integer, payload = read_number(text, at)
-        return at, write_item(packed, to, INTEGER_TAG if is_integer else FLOAT_TAG, payload)
+        tag = FLOAT_TAG if not is_integer else payload if 0 <= payload < 128 else INTEGER_TAG
+        return at, write_item(packed, to, tag, payload)
     if first == _NULL[0]:
         return past_word(text, at, _NULL), write_item(packed, to, NIL_TAG, 0)
     is_true = first == _TRUE[0]
@@ -101,10 +111,10 @@ def _pack_list(text: Bytes, at: int, packed: Bytes, header: int) -> tuple[int, i
 @step
 def _is_new(slots: Keys, row: int, key: np.uint64) -> bool:
     """A set of the row's names that needs no clearing: a slot holds its row in its high half."""
-    half, mask = np.uint64(32), np.uint64(NAME_SLOTS - 1)
+    half, mask = np.uint64(32), np.uint64(len(slots) - 1)
     own, slot = (np.uint64(row) << half) | (key >> half), key & mask
-    while slots[slot] >> half == np.uint64(row):
-        if slots[slot] == own:
+    while slots[slot] >> half in (np.uint64(row), np.uint64(_SHARED)):
+        if slots[slot] << half == own << half:
             return False
         slot = (slot + np.uint64(1)) & mask
     slots[slot] = own
@@ -117,13 +127,13 @@ def pack_features(
 ) -> tuple[int, int]:
     """Pack the object at `at` to `header`, and return the places after both.
 
-    `slots` starts as NAME_SLOTS zeros, and `row` is new and above zero at each call.
+    `slots` starts as zeros, a power of two of them. `row` is new at each call, and above 1.
     """
     at, to, names = past(text, at, OPEN_MAP), write_item(packed, header, MAP_TAG, 0), 0
     while byte_at(text, at) != CLOSE_MAP:
         at, to, key = pack_name(text, past(text, at, COMMA) if names else at, packed, to)
         names += 1
-        if at == give_up(text) or names > NAME_SLOTS // 2 or not _is_new(slots, row, key):
+        if at == give_up(text) or names >= len(slots) // 4 or not _is_new(slots, row, key):
             return give_up(text), to
         if byte_at(text, at) == OPEN_LIST:
             at, to = _pack_list(text, at, packed, to)
@@ -132,3 +142,36 @@ def pack_features(
         at = skip_space(text, at)
     write_item(packed, header, MAP_TAG, names)
     return at + 1, to
+
+
+@kernel
+def _pack_each(text: Bytes, count: int, first_row: int, packed: Bytes, slots: Keys) -> int:
+    """A list of the rows of `count` objects, each of which ends in a NUL."""
+    at, to = 0, write_item(packed, 0, LIST_TAG, count)
+    for row in range(first_row, first_row + count):
+        start = write_item(packed, to, BYTES_TAG, 0)
+        after, end = pack_features(text, at, packed, start, slots, row)
+        if after == give_up(text):
+            after, end = at, start
+        while byte_at(text, after):
+            after += 1
+        write_item(packed, to, BYTES_TAG, end - start)
+        at, to = after + 1, end
+    return to
+
+
+def pack_plain(objects: Sequence[Any], first_is_shared: bool = False) -> list[bytes]:
+    """The packed row of each text of valid JSON, or no bytes where it is not plain.
+
+    If the first is shared, another that repeats one of its names does not count as plain.
+    """
+    text = b"\0".join([*objects, ENDING])
+    if not is_utf8(text):
+        return [b""] * len(objects)
+    packed = np.empty(PACKED_BYTES_PER_BYTE * len(text), np.uint8)
+    slots = np.zeros(min(1 << len(text).bit_length() - 1, NAME_SLOTS), np.uint64)
+    arguments = np.frombuffer(text, np.uint8), len(objects), 2 - first_is_shared, packed, slots
+    return _decode_rows(packed[: _pack_each_directly(*arguments)].data)
+
+
+_pack_each_directly = entry_point(_pack_each)

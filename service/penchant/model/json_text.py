@@ -31,6 +31,14 @@ _TOO_LONG = -1
 _strtod = types.ExternalFunction("strtod", types.float64(types.voidptr, types.intp))
 
 
+def is_utf8(text: bytes) -> bool:
+    """The kernels do not look."""
+    try:
+        return text.isascii() or bool(text.decode())
+    except UnicodeDecodeError:
+        return False
+
+
 @step
 def byte_at(text: Bytes, at: int) -> int:
     return np.int64(text[np.uint64(at)]).item()

@@ -1,8 +1,7 @@
 """A model: an encoder, a weight for each term and category, and a link."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, cast
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from penchant import limits
 from penchant.errors import Invalid
 from penchant.model import learning, scoring
-from penchant.model.compiled import Bytes, Floats, Tensors, plain
+from penchant.model.compiled import Bytes, Floats, Tensors, entry_point, plain
 from penchant.model.encoder import Encoder
 from penchant.model.hashing import key_of
 from penchant.model.learning import BOOKKEEPING_COLUMNS, LAST_USE, SOURCE, USES, Learning
@@ -24,6 +23,7 @@ Term = tuple[str, str | None]
 """A feature's name, with one of its tokens or bins, or with None for a number's own weight."""
 
 _EVICTED_SHARE = 8  # A full table drops one row in this many, so that it is rarely rebuilt.
+_score = entry_point(scoring.score)
 
 
 class Scorer:
@@ -55,15 +55,15 @@ class Scorer:
 
     def predict_into(self, rows: Rows, out: Floats) -> int:
         """As `predict`, into contiguous floats. Returns how many names the model did not know."""
-        model, score = (self.encoder.layout, self.table.lookup, self.spec.softmax), _score_kernel()
-        row, unknown = score(*model, rows.data, rows.offsets, 0, scratch.terms, out)
+        model = self.encoder.layout, self.table.lookup, self.spec.softmax
+        row, unknown = _score(*model, rows.data, rows.offsets, 0, scratch.terms, out)
         while row < len(out):
             try:
                 fitted = self.encoder.conform(rows.features(row))
             except Invalid as error:
                 raise error.within(row) from None
-            unknown += score(*model, *fitted, 0, scratch.terms, out[row : row + 1])[1]
-            row, more = score(*model, rows.data, rows.offsets, row + 1, scratch.terms, out)
+            unknown += _score(*model, *fitted, 0, scratch.terms, out[row : row + 1])[1]
+            row, more = _score(*model, rows.data, rows.offsets, row + 1, scratch.terms, out)
             unknown += more
         return unknown
 
@@ -234,17 +234,6 @@ class Model(Scorer):
         unwanted = np.ones(len(worth), np.bool_)
         unwanted[np.argsort(-worth, kind="stable")[: max(kept, 1)]] = False
         self.table.remove(unwanted)
-
-
-@functools.cache
-def _score_kernel() -> Callable[..., tuple[int, int]]:
-    """Without numba's look at each argument's type, which takes twice as long as scoring a row."""
-    model, rows = Scorer(Spec(("any",))), Rows.of([{}])
-    scoring.score(
-        model.encoder.layout, model.table.lookup, False, *rows, 0, scratch.terms, np.empty((1, 1))
-    )
-    dispatcher = cast(Any, scoring.score)
-    return cast(Callable[..., tuple[int, int]], dispatcher.get_overload(dispatcher.signatures[0]))
 
 
 def _unprefixed(prefix: str, tensors: Tensors) -> Tensors:

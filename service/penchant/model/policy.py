@@ -1,6 +1,7 @@
 """From probabilities to decisions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import compress
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
@@ -28,23 +29,16 @@ class Policy(Struct, frozen=True):
         """The decisions; the selected, each with its chance of that; and the one that explores."""
         top_k = top_k or self.top_k
         bars = {**self.thresholds, **thresholds} if thresholds else self.thresholds
-        if bars:
+        if top_k and not bars:
+            decisions = dict.fromkeys(probabilities, True)
+            selected = _likeliest(probabilities, probabilities, top_k, impression)
+        else:
             bar = bars.get
             decisions = {
                 name: p > bar(name, DEFAULT_THRESHOLD) for name, p in probabilities.items()
             }
-        elif top_k:
-            decisions = dict.fromkeys(probabilities, True)
-        else:
-            decisions = {name: p > DEFAULT_THRESHOLD for name, p in probabilities.items()}
-
-        selected = [name for name, decision in decisions.items() if decision]
-        if impression is not None and len(set(probabilities.values())) < len(probabilities):
-            seed = key_of(impression)
-            selected.sort(key=lambda name: key_of(name, seed))
-        selected.sort(key=probabilities.__getitem__, reverse=True)
-        if top_k:
-            del selected[top_k:]
+            passed = compress(decisions, decisions.values())
+            selected = _likeliest(passed, probabilities, top_k, impression)
 
         chances = dict.fromkeys(selected, 1.0)
         if not self.explore or impression is None or len(selected) == len(probabilities):
@@ -60,3 +54,15 @@ class Policy(Struct, frozen=True):
             del chances[last_place]
         chances[explored] = self.explore / len(others)
         return decisions, chances, explored
+
+
+def _likeliest(
+    names: Iterable[str], probabilities: Mapping[str, float], most: int | None, seed: str | None
+) -> list[str]:
+    """With a seed, ties fall at random."""
+    probability = probabilities.__getitem__
+    ranked = sorted(names, key=probability, reverse=True)
+    contenders = ranked[: most + 1] if most else ranked
+    if seed is not None and len(set(map(probability, contenders))) < len(contenders):
+        ranked.sort(key=lambda name: (-probability(name), key_of(name, key_of(seed))))
+    return ranked[:most]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from penchant.errors import Invalid
-from penchant.model.compiled import Bytes, Floats, Integers, kernel
+from penchant.model.compiled import Bytes, Floats, Integers, entry_point, kernel
 from penchant.model.encoder import too_many_terms
 from penchant.model.model import Scorer
 from penchant.model.rows import Features, Rows, pack
@@ -15,15 +15,18 @@ from penchant.model.terms import Layout, Terms, add_leaves, begin, extend, scrat
 
 
 class Candidates:
-    """Items with shared features. An item's own value replaces a shared one of the same name."""
+    """Packed rows: the shared features, then each item's, which repeat no shared name."""
 
-    def __init__(self, shared: Features, items: Sequence[Features]) -> None:
-        self._given = shared, items
-        if contested := set[str]().union(*items).intersection(shared):
-            defaults = {name: value for name, value in shared.items() if name in contested}
-            shared = {name: value for name, value in shared.items() if name not in contested}
-            items = [{**defaults, **item} for item in items]
-        self._packed = [pack(shared), *map(pack, items)]
+    def __init__(self, packed: list[bytes], given: Sequence[Features] = ()) -> None:
+        self._packed, self._given = packed, given
+
+    @classmethod
+    def of(cls, shared: Features, items: Sequence[Features]) -> "Candidates":
+        """An item's own value replaces a shared one of the same name."""
+        contested = set[str]().union(*items)
+        defaults = {name: value for name, value in shared.items() if name in contested}
+        shared = {name: value for name, value in shared.items() if name not in contested}
+        return cls([pack(shared), *(pack({**defaults, **item}) for item in items)], items)
 
     def predict(self, model: Scorer) -> tuple[Floats, int]:
         """A row of probabilities for each item, and how many names the model did not know.
@@ -32,15 +35,15 @@ class Candidates:
         """
         out = np.empty((len(self._packed), len(model.categories)))
         arrays = model.encoder.layout, model.table.lookup, model.spec.softmax
-        stop, unknown = _score(*arrays, *Rows.join(self._packed), scratch.terms, out)
+        stop, unknown = _score_directly(*arrays, *Rows.join(self._packed), scratch.terms, out)
         if stop < len(out):
-            stop, unknown = _score(*arrays, *self._conformed(model), scratch.terms, out)
+            stop, unknown = _score_directly(*arrays, *self._conformed(model), scratch.terms, out)
         if stop < len(out):
             raise too_many_terms().within(stop - 1)
         return out[1:], unknown
 
     def packed(self, items: Sequence[int]) -> list[bytes]:
-        """The shared features, then those of these items. No item repeats a shared name."""
+        """The shared features, then those of these items."""
         return [self._packed[0], *map(self._packed[1:].__getitem__, items)]
 
     def _conformed(self, model: Scorer) -> Rows:
@@ -49,7 +52,7 @@ class Candidates:
             try:
                 packed[row] = model.encoder.conform(rows.features(row)).data.tobytes()
             except Invalid as error:
-                own = self._given[1][row - 1] if row else {}
+                own = self._given[row - 1] if row and self._given else error.field
                 is_shared = not row or any(name not in own for name in error.field)
                 raise error if is_shared else error.within(row - 1) from None
         return Rows.join(packed)
@@ -86,3 +89,6 @@ def _score(
         add_terms(weights, terms, kept, count, out, row)
         link(logits, softmax)
     return len(out), unknown
+
+
+_score_directly = entry_point(_score)

@@ -17,10 +17,11 @@ Features = Mapping[str, Any]
 
 # What `read_item` can find.
 ABSENT, BOOLEAN, INTEGER, FLOAT, TEXT, LIST, MAP, OTHER = range(8)
-# The tags that `write_item` takes. A length has four bytes and a number eight.
+# What `write_item` takes. A length has four bytes and a number eight; 0 to 127 are their own tags.
 NIL_TAG, FALSE_TAG, BYTES_TAG, FLOAT_TAG, INTEGER_TAG = 0xC0, 0xC2, 0xC6, 0xCB, 0xD3
 TEXT_TAG, LIST_TAG, MAP_TAG = 0xDB, 0xDD, 0xDF
 
+_MAP_HEADERS = {0xDE: 3, MAP_TAG: 5}  # In bytes. A small map has its length in its tag.
 _encode = msgspec.msgpack.Encoder().encode
 _ONE_ROW = np.array([0, 2**62])
 
@@ -57,6 +58,16 @@ def pack(features: Features) -> bytes:
         return _encode(features)
     except (OverflowError, TypeError, UnicodeEncodeError, RecursionError):
         return _encode({name: _packable(name, value) for name, value in features.items()})
+
+
+def merge(*rows: bytes) -> bytes:
+    """Packed rows that share no name, as one."""
+    names, pairs = 0, []
+    for row in rows:
+        header = _MAP_HEADERS.get(row[0], 1)
+        names += int.from_bytes(row[1:header]) if header > 1 else row[0] & 0x0F
+        pairs.append(row[header:])
+    return b"".join([MAP_TAG.to_bytes(), names.to_bytes(4), *pairs])
 
 
 def _packable(name: str, value: Any, nested: bool = False) -> Any:

@@ -3,10 +3,11 @@
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from penchant import limits
 from penchant.errors import Invalid
@@ -16,6 +17,7 @@ Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_LENGTH)] | int
 
 _Item = TypeVar("_Item", bound=Struct)
 _UNREADABLE = (ValueError, RecursionError)
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class BodyDecoder(Generic[_Item]):
@@ -27,7 +29,7 @@ class BodyDecoder(Generic[_Item]):
         try:
             decoded: _Item | list[_Item] = self._decode(body)
         except _UNREADABLE as error:
-            raise self._diagnose(body, error) from None
+            raise _diagnose(body, error, self._check) from None
         if isinstance(decoded, list) and len(decoded) > limits.ARRAY_ITEMS:
             raise Invalid(f"an array holds at most {limits.ARRAY_ITEMS:,} items")
         return decoded
@@ -37,23 +39,13 @@ class BodyDecoder(Generic[_Item]):
             raise Invalid("the body must be one object, not an array")
         return decoded
 
-    def _diagnose(self, body: bytes, error: Exception) -> Invalid:
-        """Read it again leniently, since msgspec names neither a map's key nor where a NaN is."""
-        try:
-            loose = json.loads(body.decode())
-            _refuse_non_finite(loose)
-            for index, item in enumerate(loose) if isinstance(loose, list) else [(None, loose)]:
-                self._convert(item, () if index is None else (index,))
-        except Invalid as found:
-            return found
-        except _UNREADABLE:
-            pass
-        reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        return Invalid(f"the body is not usable JSON: {reason}")
+    def _check(self, loose: Any) -> None:
+        for index, item in enumerate(loose) if isinstance(loose, list) else [(None, loose)]:
+            self._convert(item, () if index is None else (index,))
 
     def _convert(self, item: Any, place: tuple[int, ...]) -> None:
         try:
-            msgspec.convert(item, self._item)
+            msgspec.json.decode(json.dumps(item), type=self._item)
         except msgspec.ValidationError as error:
             reason, _, path = str(error).partition(" - at `$")
             field: list[str | int] = [
@@ -74,6 +66,33 @@ class BodyDecoder(Generic[_Item]):
             except msgspec.ValidationError:
                 return [key[:100]]
         return []
+
+
+def decode_object(text: Raw, field: str) -> dict[str, Any]:
+    """A field that was left undecoded."""
+
+    def check(loose: Any) -> None:
+        if not isinstance(loose, dict):
+            raise Invalid(f"{field}: Expected `object`", field)
+
+    try:
+        return _decode_object(text)
+    except _UNREADABLE as error:
+        raise _diagnose(bytes(text), error, check, field) from None
+
+
+def _diagnose(text: bytes, error: Exception, check: Callable[[Any], None], *path: str) -> Invalid:
+    """Read it again leniently, since msgspec names neither a map's key nor where a NaN is."""
+    try:
+        loose = json.loads(text.decode())
+        _refuse_non_finite(loose, *path)
+        check(loose)
+    except Invalid as found:
+        return found
+    except _UNREADABLE:
+        pass
+    reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
+    return Invalid(f"the body is not usable JSON: {reason}", *path)
 
 
 def _refuse_non_finite(value: Any, *path: str | int) -> None:

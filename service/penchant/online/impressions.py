@@ -4,9 +4,8 @@ from itertools import accumulate, pairwise
 
 from msgspec import Struct
 
+from penchant.model.rows import merge
 from penchant.online.split import Split
-
-_MAP_16 = 0xDE  # MessagePack's tag for a map with two bytes of length; a small one has none.
 
 
 class Items(Struct, array_like=True, gc=False):
@@ -45,7 +44,7 @@ def one_by_one(block: Block) -> list[Impression]:
             one.features[start:end]
             for start, end in pairwise(accumulate(one.items.lengths, initial=0))
         )
-        for at, features in enumerate(_merged(shared, row) for row in own):
+        for at, features in enumerate(merge(shared, row) for row in own):
             id_, category = (
                 item_id(one.id, one.items.ids[at]),
                 block.categories[one.items.columns[at]],
@@ -57,10 +56,3 @@ def one_by_one(block: Block) -> list[Impression]:
 
 def item_id(request: str | int | None, item: str | int) -> str:
     return f"{request}\x1f{item}"
-
-
-def _merged(*rows: bytes) -> bytes:
-    """Packed rows that share no name, as one."""
-    names = sum(int.from_bytes(row[1:3]) if row[0] == _MAP_16 else row[0] & 0x0F for row in rows)
-    pairs = (row[3 if row[0] == _MAP_16 else 1 :] for row in rows)
-    return b"".join([_MAP_16.to_bytes(), names.to_bytes(2), *pairs])

@@ -31,6 +31,7 @@ from penchant.model.json_text import (
     OPEN_MAP,
     byte_at,
     give_up,
+    is_utf8,
     past,
     skip_space,
 )
@@ -124,7 +125,7 @@ def _pack_event(
         at, value, key = pack_name(text, past(text, at, sign), out, to)
         if key == _FEATURES and not has_features:
             start, has_features = write_item(out, value, BYTES_TAG, 0), True
-            at, to = pack_features(text, at, out, start, reading.name_slots, at + 1)
+            at, to = pack_features(text, at, out, start, reading.name_slots, at + 2)
             write_item(out, value, BYTES_TAG, to - start)
         elif key == _LABELS and not has_labels:
             (at, to), has_labels = _pack_labels(text, at, reading, value), True
@@ -170,7 +171,7 @@ class PlainEvents:
         """Each entry's examples: none where it is not plain."""
         contents = [data for _, data in entries]
         text = b"\0".join([*contents, ENDING])
-        if not _is_utf8(text):
+        if not is_utf8(text):
             return [[] for _ in entries]
         ends = np.fromiter(map(len, contents), np.int64, len(entries))
         stamps = np.array([position[0] for position, _ in entries], np.int64)
@@ -184,10 +185,3 @@ class PlainEvents:
             np.frombuffer(text, np.uint8), (ends + 1).cumsum() - 1, stamps, reading
         )
         return _decode(self._out[:size].data)
-
-
-def _is_utf8(text: bytes) -> bool:
-    try:
-        return text.isascii() or bool(text.decode())
-    except UnicodeDecodeError:
-        return False

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from penchant.model.json_rows import pack_plain
 from penchant.model.model import Model, Scorer
 from penchant.model.quality import Quality
 from penchant.model.ranking import Candidates
@@ -19,7 +20,7 @@ def warm_scoring() -> None:
     scorer = Scorer(_SPEC)
     scorer.table.reserve(100, 0)
     scorer.predict(_ROWS)
-    Candidates({}, [{}]).predict(scorer)
+    Candidates(pack_plain([b"{}", b"{}"])).predict(scorer)
 
 
 def warm_learning() -> None:

@@ -19,6 +19,7 @@ from penchant.api.inference.tensors import (
 from penchant.api.scoring import Scored, score
 from penchant.api.service import Service
 from penchant.errors import Invalid, NotFound
+from penchant.model.rows import pack
 from penchant.model.spec import check_categories
 from penchant.online.bodies import BodyDecoder, Id
 from penchant.online.follower import Serving
@@ -57,7 +58,7 @@ def infer(
     _refuse_unnamed_columns(request, mirror)
     rows = rows_of(request.inputs, body[end:])
     try:
-        scored = score(mirror, rows, service.traffic.answers[name])
+        scored = score(mirror, list(map(pack, rows)), service.traffic.answers[name])
     except Invalid as error:
         raise Invalid(f"row {error.field[0]}: {error}") from None
 
