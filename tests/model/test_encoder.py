@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from penchant import limits
 from penchant.errors import Invalid
-from penchant.model.encoder import token_text
 from penchant.model.model import Model
 from penchant.model.rows import Rows
 from penchant.model.spec import Feature, Spec
+from penchant.model.spelling import token_text
 
 TOKEN, NUMBER = Feature("token"), Feature("number")
 

@@ -15,6 +15,7 @@ from penchant.model.hashing import key_of, keys_of
 from penchant.model.learning import SETTLED_AFTER
 from penchant.model.rows import Features, Rows
 from penchant.model.spec import Feature, Kind, Spec, cross_name
+from penchant.model.spelling import token_text
 from penchant.model.table import MISSING, Table
 from penchant.model.terms import Layout, first_misfit, scratch
 from penchant.model.walking import lay_out
@@ -132,20 +133,6 @@ def too_many_terms() -> Invalid:
         f"the features give more than {limits.TERMS_PER_ROW:,} tokens and numbers, "
         f"or {limits.TEXT_BYTES_PER_ROW:,} bytes of tokens"
     )
-
-
-def token_text(value: bool | float | str) -> str:
-    """The one spelling of a token, as the kernel writes it."""
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, str):
-        if value.isascii() and value.lower() in ("true", "false"):
-            return value.lower()
-        whole, point, fraction = value.partition(".")
-        digits = whole.removeprefix("-")
-        is_integer = digits.isascii() and digits.isdigit() and set(fraction) == {"0"}
-        return whole if point and is_integer else value
-    return str(int(value)) if value == int(value) else repr(value)
 
 
 def _settings(feature: Feature) -> list[float]:

@@ -6,6 +6,7 @@ stops, so that a caller has to look only once.
 
 import numpy as np
 from numba import types
+from numba.extending import intrinsic
 
 from penchant.model.compiled import Bytes, kernel, step
 from penchant.model.words import (
@@ -13,7 +14,6 @@ from penchant.model.words import (
     bytes_below,
     bytes_equal,
     first_marked,
-    fused_multiply_add,
     leading_digits,
     read_word,
 )
@@ -29,6 +29,9 @@ _POWERS_OF_TEN = 10 ** np.arange(19)
 _EXACT_POWERS = np.array([float(10**power) for power in range(21)])
 _TOO_LONG = -1
 _strtod = types.ExternalFunction("strtod", types.float64(types.voidptr, types.intp))
+_fused_multiply_add = intrinsic(  # a·b + c, rounded once.
+    lambda _, a, b, c: (a(a, b, c), lambda _, builder, __, arguments: builder.fma(*arguments))
+)
 
 
 def is_utf8(text: bytes) -> bool:
@@ -156,7 +159,8 @@ def _quotient(whole: int, power: float) -> float:
     rough = rounded / power
     if whole <= 2**53:
         return rough
-    return rough + (fused_multiply_add(-rough, power, rounded) + (whole - int(rounded))) / power
+    remainder: float = _fused_multiply_add(-rough, power, rounded) + (whole - int(rounded))
+    return rough + remainder / power
 
 
 @step

@@ -23,10 +23,17 @@ from penchant.model.compiled import (
     step,
 )
 from penchant.model.hashing import NO_SEED, xxh64
-from penchant.model.rows import ABSENT, BOOLEAN, FLOAT, INTEGER, LIST, TEXT, as_float, read_item
+from penchant.model.rows import ABSENT, FLOAT, LIST, TEXT, as_float, read_item
+from penchant.model.spelling import (
+    MISFIT,
+    write_half_octave,
+    write_integer,
+    write_interval,
+    write_member,
+    write_token,
+)
 from penchant.model.table import MISSING, Lookup, find
 from penchant.model.walking import READING, Walk, descend, read_inputs
-from penchant.model.words import copy_bytes
 
 # The columns of the feature table. Its row 0, with key 0, stands for the intercept.
 KIND, RAW, CLIP, BINS, FIRST_EDGE, LAST_EDGE, COUNT, CENTRE, SCALE = range(9)
@@ -34,13 +41,9 @@ FEATURE_COLUMNS = 9
 UNSEEN, NUMBER, TOKEN, IGNORED, CROSS = range(5)  # In KIND. Leaves count as a cross.
 NO_BINS, HALF_OCTAVES, EDGES = range(3)  # In BINS.
 
-MISFIT, TOO_MANY_TERMS = -1, -2  # What `encode` returns instead of a count.
+TOO_MANY_TERMS = -2  # This or MISFIT is what `encode` returns instead of a count.
 Z_LIMIT = 5.0
 
-_TRUE = np.frombuffer(b"true", np.uint8)
-_FALSE = np.frombuffer(b"false", np.uint8)
-_ROOT_TWO_MANTISSA = int(np.float64(math.sqrt(2)).view(np.int64)) & (2**52 - 1)
-_ZERO, _POINT, _PLUS, _MINUS, _STAR, _BACKSLASH, _H, _Q = b"0.+-*\\hq"
 _TEXT_SLACK = 8 * limits.TOKEN_BYTES  # Room for the term that crosses the limit.
 
 
@@ -87,80 +90,12 @@ scratch = _Scratch()
 
 
 @step
-def write_integer(text: Bytes, at: int, value: int) -> int:
-    """Spell `value` in decimal at `at`, and return where it ends."""
-    if value < 0:
-        text[at] = _MINUS
-        at += 1
-    rest, ten = np.uint64(-value if value < 0 else value), np.uint64(10)
-    end, higher = at + 1, rest // ten
-    while higher:
-        end, higher = end + 1, higher // ten
-    for place in range(end - 1, at - 1, -1):
-        text[np.uint64(place)] = np.uint64(_ZERO) + rest % ten
-        rest //= ten
-    return end
-
-
-@step
-def _without_zero_fraction(data: Bytes, start: int, end: int) -> int:
-    """Where `7.0` ends as `7`: that is how tables with gaps spell their integers."""
-    point = end - 1
-    while point > start and data[np.uint64(point)] == _ZERO:
-        point -= 1
-    if point <= start or point == end - 1 or data[np.uint64(point)] != _POINT:
-        return end
-    for at in range(start + (data[start] == _MINUS and point > start + 1), point):
-        if not _ZERO <= data[at] <= _ZERO + 9:
-            return end
-    return point
-
-
-@step
-def _spells(data: Bytes, at: int, length: int, word: Bytes) -> bool:
-    """In any letter case, as Python and spreadsheets write their booleans."""
-    matched = 0
-    while length == len(word) and matched < length and data[at + matched] | 0x20 == word[matched]:
-        matched += 1
-    return matched == len(word)
-
-
-@step
-def _write_token(data: Bytes, at: int, sort: int, payload: int, text: Bytes, start: int) -> int:
-    """Spell a scalar as a token at `start`, and return where it ends, or MISFIT."""
-    if sort == TEXT and (_spells(data, at, payload, _TRUE) or _spells(data, at, payload, _FALSE)):
-        sort, payload = BOOLEAN, payload == len(_TRUE)
-    if sort == TEXT and payload <= limits.TOKEN_BYTES:
-        return copy_bytes(data, at, _without_zero_fraction(data, at, at + payload), text, start)
-    if sort == BOOLEAN:
-        word = _TRUE if payload else _FALSE
-        return copy_bytes(word, 0, len(word), text, start)
-    if sort == FLOAT:
-        number = as_float(sort, payload)
-        if not abs(number) < 2.0**63 or number != math.floor(number):
-            return MISFIT
-        payload = int(number)
-    elif sort != INTEGER:
-        return MISFIT
-    return write_integer(text, start, payload)
-
-
-@step
 def _write_bin(layout: Layout, feature: int, number: float, text: Bytes, at: int) -> int:
-    """`q3` is above three edges, `+h9` is in [2^4.5, 2^5), `-h9` mirrors it, and `0` is zero."""
     settings = layout.features.data[feature]
     if settings[BINS] == EDGES:
-        above = 0
-        for edge in layout.edges[int(settings[FIRST_EDGE]) : int(settings[LAST_EDGE])]:
-            above += number > edge
-        text[at] = _Q
-        return write_integer(text, at + 1, above)
-    if number == 0:
-        return write_integer(text, at, 0)
-    bits = np.float64(abs(number)).view(np.int64).item()
-    upper_half = (bits & (2**52 - 1)) >= _ROOT_TWO_MANTISSA
-    text[at], text[at + 1] = (_PLUS if number > 0 else _MINUS), _H
-    return write_integer(text, at + 2, 2 * ((bits >> 52) - 1023) + upper_half)
+        edges = layout.edges[int(settings[FIRST_EDGE]) : int(settings[LAST_EDGE])]
+        return write_interval(edges, number, text, at)
+    return write_half_octave(number, text, at)
 
 
 @step
@@ -203,15 +138,7 @@ def tokens_of(terms: Terms, count: int, feature: int) -> tuple[int, int]:
 
 @step
 def _write_member(terms: Terms, term: int, at: int) -> int:
-    """Copy a token's text and a `*`, escaped so that no two crosses are spelled alike."""
-    for byte in terms.text[terms.text_offsets[term] : terms.text_offsets[term + 1]]:
-        if byte in (_STAR, _BACKSLASH):
-            terms.text[at] = _BACKSLASH
-            at += 1
-        terms.text[at] = byte
-        at += 1
-    terms.text[at] = _STAR
-    return at + 1
+    return write_member(terms.text, terms.text_offsets[term], terms.text_offsets[term + 1], at)
 
 
 @step
@@ -281,9 +208,7 @@ def extend(layout: Layout, data: Bytes, at: int, terms: Terms, kept: int) -> tup
             if sort > TEXT or (sort == FLOAT and not math.isfinite(as_float(sort, payload))):
                 return MISFIT, 0
             if kind == TOKEN:
-                end = _write_token(
-                    data, start, sort, payload, terms.text, terms.text_offsets[count]
-                )
+                end = write_token(data, start, sort, payload, terms.text, terms.text_offsets[count])
                 if end == MISFIT:
                     return MISFIT, 0
                 _add_token(layout, terms, count, feature, end)

@@ -43,12 +43,6 @@ def _of_word(result: Any, apply: Callable[[Any, Any], Any]) -> Any:
     return intrinsic(lambda _, word: (result(types.uint64), emit))
 
 
-def _fused(_: Any, factor: Any, other: Any, addend: Any) -> Any:
-    signature = types.float64(types.float64, types.float64, types.float64)
-    return signature, lambda _, builder, __, arguments: builder.fma(*arguments)
-
-
-fused_multiply_add: Callable[[float, float, float], float] = intrinsic(_fused)
 read_word: Callable[[Bytes, int], np.uint64] = _reader(64)
 read_half: Callable[[Bytes, int], np.uint64] = _reader(32)
 write_word: Callable[[Bytes, int, SupportsInt], None] = _writer(64)

@@ -52,8 +52,8 @@ from penchant.model.rows import (
     write_item,
     write_text,
 )
+from penchant.model.spelling import write_integer
 from penchant.model.table import MISSING, Lookup, Table, find
-from penchant.model.terms import write_integer
 from penchant.online.examples import Example
 
 _ID, _FEATURES, _LABELS = (np.uint64(key_of(name)) for name in ("id", "features", "labels"))

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from penchant.errors import Invalid
 from penchant.model.compiled import Floats
-from penchant.model.encoder import token_text
 from penchant.model.forest import LEAVES, Forest
 from penchant.model.model import Model, Term
 from penchant.model.policy import Probability
 from penchant.model.spec import Feature, Finite, Size, Spec, Update, cross_name
+from penchant.model.spelling import token_text
 from penchant.registry.records import FORMAT, Wishes
 
 IMPORTED_STEP = 1e-3  # Small, or the first clicks would erase what the weights know.

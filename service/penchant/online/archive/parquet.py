@@ -10,8 +10,8 @@ import polars as pl
 
 from penchant.log.interface import Position
 from penchant.model.compiled import Floats
-from penchant.model.encoder import token_text
 from penchant.model.learning import UNLABELLED
+from penchant.model.spelling import token_text
 from penchant.online.archive.records import Filing, Page
 
 _FORMAT, _NOTE = 1, "penchant"

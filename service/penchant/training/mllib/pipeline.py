@@ -7,8 +7,8 @@ import numpy as np
 
 from penchant.errors import Invalid
 from penchant.model.compiled import Floats
-from penchant.model.encoder import token_text
 from penchant.model.model import Term
+from penchant.model.spelling import token_text
 from penchant.training.mllib.saved import Stage, vector
 
 _ADVICE = "Name the places of the model's own vector with --features, and send those values"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from penchant.errors import Invalid
-from penchant.model.encoder import token_text
+from penchant.model.spelling import token_text
 from penchant.moments import moment_token
 
 

@@ -5,7 +5,7 @@ import polars as pl
 
 from penchant.errors import Invalid
 from penchant.model.compiled import Floats, long_kernel
-from penchant.model.encoder import token_text
+from penchant.model.spelling import token_text
 from penchant.moments import moment_token
 from penchant.training.tables.source import Places
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from penchant.errors import Invalid
-from penchant.model.encoder import token_text
+from penchant.model.spelling import token_text
 from penchant.training.tables.source import LONGEST_ROW, Chunk, Places, Source
 
 BLOCK_BYTES = 4 * 2**20
