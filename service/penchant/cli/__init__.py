@@ -1,5 +1,7 @@
 """The `penchant` command. Its modules import the heavy parts only when a command runs."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -26,6 +28,9 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    # The imports make many objects and no garbage. Collecting took a third of a short command.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         build()(prog_name="penchant")
     except PenchantError as error:
