@@ -13,7 +13,7 @@ from penchant.errors import Invalid
 from penchant.model.compiled import Floats
 from penchant.model.model import Model
 from penchant.model.policy import Policy, Probability, TopK
-from penchant.model.rows import Features, Rows
+from penchant.model.rows import Features, Rows, pack
 from penchant.model.spec import check_categories
 from penchant.moments import moment_token
 from penchant.registry.policies import policy_for
@@ -23,6 +23,10 @@ from penchant.registry.registry import Registry
 from penchant.registry.releasing import publish
 
 Location = str | os.PathLike[str]
+
+_Choice = tuple[dict[str, Probability], TopK | None]
+_MAPPINGS = (dict, Mapping)  # A dict is much quicker to recognise.
+_PLAIN = frozenset({str, float, int, bool, list, type(None)})
 
 
 class Decision(TypedDict):
@@ -58,10 +62,9 @@ class LocalModel:
     def predict(self, features: Sequence[Features]) -> list[dict[str, float]]: ...
     def predict(self, features: Any) -> Any:
         """Each category's probability, for one mapping of features or for each of many."""
-        is_one = isinstance(features, Mapping)
-        rows = self.predict_proba([features] if is_one else features).tolist()
-        named = [dict(zip(self.categories, row, strict=True)) for row in rows]
-        return named[0] if is_one else named
+        if not isinstance(features, _MAPPINGS):
+            return [self._named(row) for row in self.predict_proba(features).tolist()]
+        return self._named(self._model.predict(Rows.join([_packed(features)])).tolist()[0])
 
     def predict_proba(self, rows: Any) -> Floats:
         """A row of probabilities for each row of a pandas or polars frame, or each mapping."""
@@ -70,10 +73,10 @@ class LocalModel:
 
             return predict_frame(self._model, rows)
         rows = list(rows) if isinstance(rows, Iterable) else [rows]
-        if not all(isinstance(row, Mapping) for row in rows):
+        if not all(isinstance(row, _MAPPINGS) for row in rows):
             raise Invalid("give a data frame, or mappings from feature names to values")
         try:
-            return self._model.predict(Rows.of([_plain(row) for row in rows]))
+            return self._model.predict(Rows.join([_packed(row) for row in rows]))
         except Invalid as error:
             if len(rows) == 1 or not isinstance(error.field[0], int):
                 raise
@@ -88,10 +91,11 @@ class LocalModel:
         """As the service decides for a request without an id."""
         if not isinstance(features, Mapping) or not isinstance(thresholds or {}, Mapping):
             raise Invalid("decide takes one mapping of features, and thresholds by category")
-        check_categories(thresholds or (), self.categories, "thresholds")
+        if thresholds:
+            check_categories(thresholds, self.categories, "thresholds")
         try:
             bars = {name: float(bar) for name, bar in (thresholds or {}).items()}
-            msgspec.convert((bars, top_k), tuple[dict[str, Probability], TopK | None])
+            msgspec.convert((bars, top_k), _Choice)
         except (TypeError, ValueError):
             raise Invalid("thresholds are from 0 to 1, and top_k is 1 or more") from None
         probabilities = self.predict(features)
@@ -116,6 +120,9 @@ class LocalModel:
         """Write the portable weights file."""
         write_portable(Path(file), self._model, self.policy.thresholds)
 
+    def _named(self, probabilities: list[float]) -> dict[str, float]:
+        return dict(zip(self._model.spec.categories, probabilities, strict=True))
+
 
 def load(source: Location, registry: Location | None = None) -> LocalModel:
     """`shop` for its newest checkpoint, `shop@7` for version 7, or a portable `.json` file."""
@@ -130,11 +137,13 @@ def load(source: Location, registry: Location | None = None) -> LocalModel:
     return LocalModel(loaded.model, str(loaded), policy, loaded.version, loaded.revision)
 
 
-def _plain(features: Features) -> Features:
-    return {
-        name: moment_token(value) if isinstance(value, datetime) else value
-        for name, value in features.items()
-    }
+def _packed(features: Features) -> bytes:
+    if type(features) is not dict or not _PLAIN.issuperset(map(type, features.values())):
+        features = {
+            name: moment_token(value) if isinstance(value, datetime) else value
+            for name, value in features.items()
+        }
+    return pack(features)
 
 
 def _registry(location: Location | None) -> Registry:

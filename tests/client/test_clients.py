@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import httpx
 import numpy as np
@@ -14,9 +15,9 @@ import pytest
 
 from penchant import AsyncClient, Client
 from penchant.client import Undelivered, exchange, feedback
-from penchant.errors import Invalid, NotFound, Unavailable
-from tests.known_models import PARISIAN, PARISIAN_LOGITS, sigmoid
-from tests.servers import wait_for
+from penchant.errors import Invalid, NotFound, TooLarge, Unauthenticated, Unavailable
+from tests.known_models import PARISIAN, PARISIAN_LOGITS, SHOP, release, sigmoid
+from tests.servers import Service, adopting, wait_for
 
 pytest_plugins = ["tests.known_service"]
 
@@ -66,9 +67,11 @@ def connect(request, known, network, monkeypatch):
     monkeypatch.setattr(exchange, "_LONGEST_PAUSE", 0.001)
     opened = []
 
-    def open_client(model="labels", **options):
+    def open_client(model="labels", url=None, **options):
         options = {"flush_seconds": 3600, "transport": httpx.MockTransport(network)} | options
-        client = request.param(known.url, model, trust_env=False, **options)
+        if options["transport"] is None:
+            del options["transport"]
+        client = request.param(url or known.url, model, **{"trust_env": False} | options)
         opened.append(client if request.param is Client else Driven(client, runner))
         return opened[-1]
 
@@ -93,6 +96,15 @@ def learned(known):
     return lambda: settled() - before - 1
 
 
+@pytest.fixture(scope="module")
+def locked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("locked") / "registry"
+    release(folder, "labels", SHOP)
+    keys = {"PENCHANT_API_KEYS": "shop-key", "PENCHANT_ADMIN_KEYS": "admin-key"}
+    with adopting() as adopt:
+        yield adopt(Service(folder, "serve", "--no-learner", env=keys)).wait_until()
+
+
 def test_each_call_gives_a_typed_reply(connect):
     shop = connect("shop", transport=None)
     features = PARISIAN | {"age": np.int64(30), "seen": np.array(["food", "film"])}
@@ -106,6 +118,38 @@ def test_each_call_gives_a_typed_reply(connect):
     assert [reply.id for reply in shop.predict_many(iter(many))] == [1, 2]
     assert [reply.selected for reply in shop.decide_many(many)] == [["film"], []]
     assert shop.status()["categories"] == ["food", "film"]
+
+
+@pytest.mark.parametrize("way", [{}, {"http1": True}], ids=["direct", "httpx"])
+def test_a_key_opens_scoring_and_feedback(connect, locked, way):
+    place = {"url": locked.url, "transport": None} | way
+    for key in ("shop-key", "admin-key\n"):
+        client = connect(api_key=key, **place)
+        assert client.predict(PARISIAN).probabilities["food"] == pytest.approx(
+            sigmoid(PARISIAN_LOGITS["food"])
+        )
+        client.label({}, FOOD)
+        client.flush()
+    for key in (None, "stale-key"):
+        client = connect(api_key=key, **place)
+        with pytest.raises(Unauthenticated):
+            client.predict({})
+        client.label({}, FOOD, id="kept")
+        with pytest.raises(Unauthenticated):
+            client.flush()
+        with pytest.raises(Undelivered) as failure:
+            client.close()
+        assert [event["id"] for event in failure.value.events] == ["kept"]
+
+
+def test_what_json_would_change_is_refused(connect):
+    client = connect(transport=None)
+    for value in (float("nan"), datetime(2026, 1, 31), b"Paris"):
+        with pytest.raises(Invalid):
+            client.predict({"age": 1, "city": value})
+    with pytest.raises(TooLarge):
+        client.predict({"city": "x" * 20_000_000})
+    assert len(client.predict_many([{"features": {"city": None}}] * 5000)) == 5000
 
 
 def test_a_refusal_keeps_its_kind_and_field_and_is_not_retried(connect, network):

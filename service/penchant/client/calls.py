@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import httpx
 
+from penchant.client.direct import Direct, can_go_direct
 from penchant.client.exchange import Call, Result, Steps, exchange, given, to_json
 from penchant.client.feedback import FeedbackQueue
 from penchant.errors import Invalid
@@ -68,6 +69,8 @@ class Caller(ABC, Generic[_Http]):
         self._http: _Http = self._open(
             base_url=url, headers=headers, timeout=timeout, **httpx_options
         )
+        plain = httpx_options.keys() <= {"trust_env"} and can_go_direct(self._http)
+        self._direct = Direct(self._http) if plain else None
 
     def click(self, id: Id, *categories: str, item: Id | None = None) -> None:
         """Queue a click on categories that `id` showed, or on an item that it ranked."""

@@ -1,5 +1,6 @@
 """One call with its retries, as steps. A client takes them with or without `await`."""
 
+import contextlib
 import json
 import random
 import time
@@ -30,12 +31,22 @@ class Call(NamedTuple):
     body: bytes | None = None
 
 
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    retry_after: str
+
+    @classmethod
+    def of(cls, response: httpx.Response) -> "Reply":
+        return cls(response.status_code, response.content, response.headers.get("retry-after", ""))
+
+
 class Pause(NamedTuple):
     seconds: float
 
 
 Result = TypeVar("Result")
-Outcome = httpx.Response | httpx.RequestError | None
+Outcome = Reply | httpx.RequestError | None
 Steps = Generator[Call | Pause, Outcome, Result]
 
 
@@ -61,12 +72,12 @@ def exchange(call: Call, reply: type[Result], retries: int) -> Steps[Result]:
     for attempt in range(retries + 1):
         outcome = yield call
         pause = min(_FIRST_PAUSE * 2 ** min(attempt, 10), _LONGEST_PAUSE)
-        if isinstance(outcome, httpx.Response):
-            if outcome.status_code not in _PASSING:
+        if isinstance(outcome, Reply):
+            if outcome.status not in _PASSING:
                 return _decoded(outcome, reply)
             reason = str(_refusal(outcome))
-            if (asked := outcome.headers.get("retry-after", "")).isdecimal():
-                pause = min(float(asked), _LONGEST_PAUSE)
+            if outcome.retry_after.isdecimal():
+                pause = min(float(outcome.retry_after), _LONGEST_PAUSE)
         else:
             reason = f"the service did not answer: {outcome!r}"
         reached = reached or not isinstance(outcome, _NEVER_SENT)
@@ -77,7 +88,10 @@ def exchange(call: Call, reply: type[Result], retries: int) -> Steps[Result]:
 
 
 def to_json(content: Any) -> bytes:
-    """NaN is written as it is, for the service to refuse by name; msgspec would make it null."""
+    """msgspec is faster, but would make NaN null and a date text. Both are to be refused."""
+    with contextlib.suppress(TypeError, ValueError, RecursionError):
+        if msgspec.json.decode(text := msgspec.json.encode(content)) == content:
+            return text
     try:
         return json.dumps(
             content, default=_plain, ensure_ascii=False, separators=(",", ":")
@@ -100,22 +114,20 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"{value!r:.60} is not a number, text, a boolean or a list")
 
 
-def _decoded(response: httpx.Response, reply: type[Result]) -> Result:
-    if not response.is_success:
-        raise _refusal(response)
+def _decoded(reply: Reply, kind: type[Result]) -> Result:
+    if reply.status >= 300:
+        raise _refusal(reply)
     try:
-        return msgspec.json.decode(response.content, type=reply)
+        return msgspec.json.decode(reply.body, type=kind)
     except msgspec.DecodeError as error:
-        raise errors.Unreadable(
-            f"{response.url.host} is not answering as Penchant: {error}"
-        ) from None
+        raise errors.Unreadable(f"the server is not answering as Penchant: {error}") from None
 
 
-def _refusal(response: httpx.Response) -> errors.PenchantError:
+def _refusal(reply: Reply) -> errors.PenchantError:
     try:
-        detail = response.json()["detail"]
-        if response.status_code == 422:
+        detail = json.loads(reply.body)["detail"]
+        if reply.status == 422:
             return errors.Invalid(detail[0]["msg"], *detail[0]["loc"][1:])
     except (ValueError, LookupError, TypeError):  # A proxy's own page.
-        detail = f"the answer was {response.status_code} {response.reason_phrase}"
-    return _ERRORS.get(response.status_code, errors.PenchantError)(detail)
+        detail = f"the answer was {reply.status} {httpx.codes.get_reason_phrase(reply.status)}"
+    return _ERRORS.get(reply.status, errors.PenchantError)(detail)
