@@ -1,8 +1,11 @@
 import json
 import subprocess
 import sys
+from datetime import datetime
+from types import MappingProxyType
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scipy.special import expit
@@ -10,7 +13,11 @@ from scipy.special import expit
 from penchant import PenchantError, load
 
 WEIGHTS = {
-    "food": {"intercept": -2.0, "threshold": 0.2, "weights": {"age": 0.01, "shop=7": 0.4}},
+    "food": {
+        "intercept": -2.0,
+        "threshold": 0.2,
+        "weights": {"age": 0.01, "shop=7": 0.4, "day=2026-01-31": 1},
+    },
     "film": {"intercept": 1.0},
 }
 
@@ -37,6 +44,13 @@ def test_mappings_and_frames_give_the_same_probabilities(shop):
     assert shop.predict([]) == shop.predict(frame.head(0)) == []
 
 
+def test_a_date_is_the_token_that_a_file_holds_in_any_mapping(shop):
+    for day in (datetime(2026, 1, 31), pd.Timestamp("2026-01-31"), "2026-01-31"):
+        for row in ({"day": day}, MappingProxyType({"day": day})):
+            assert shop.predict(row) == shop.predict([row])[0] == shop.decide(row)["probabilities"]
+            assert shop.predict(row)["food"] == pytest.approx(expit(-1))
+
+
 def test_a_saved_model_decides_by_its_thresholds(shop, tmp_path, monkeypatch):
     monkeypatch.setenv("PENCHANT_REGISTRY", str(tmp_path / "models"))
     assert [shop.save("shop"), shop.save("shop")] == [1, 2]
@@ -54,6 +68,8 @@ def test_mistakes_are_named(shop):
         shop.decide({}, thresholds={"fod": 0.1})
     with pytest.raises(PenchantError, match="top_k is 1 or more"):
         shop.decide({}, top_k=0)
+    with pytest.raises(PenchantError, match="from 0 to 1"):
+        shop.decide({}, thresholds={"food": 2})
     with pytest.raises(PenchantError, match="none of the model's features"):
         shop.predict(pl.DataFrame({"Alter": [1]}))
 

@@ -24,7 +24,6 @@ from penchant.registry.releasing import publish
 
 Location = str | os.PathLike[str]
 
-_Choice = tuple[dict[str, Probability], TopK | None]
 _MAPPINGS = (dict, Mapping)  # A dict is much quicker to recognise.
 _PLAIN = frozenset({str, float, int, bool, list, type(None)})
 
@@ -33,6 +32,11 @@ class Decision(TypedDict):
     probabilities: dict[str, float]
     decisions: dict[str, bool]
     selected: list[str]
+
+
+class _Choice(msgspec.Struct, array_like=True):
+    thresholds: dict[str, Probability] | None
+    top_k: TopK | None
 
 
 class LocalModel:
@@ -89,18 +93,19 @@ class LocalModel:
         top_k: int | None = None,
     ) -> Decision:
         """As the service decides for a request without an id."""
-        if not isinstance(features, Mapping) or not isinstance(thresholds or {}, Mapping):
+        if not isinstance(features, _MAPPINGS) or not isinstance(thresholds or {}, _MAPPINGS):
             raise Invalid("decide takes one mapping of features, and thresholds by category")
-        if thresholds:
-            check_categories(thresholds, self.categories, "thresholds")
+        bars = None
         try:
-            bars = {name: float(bar) for name, bar in (thresholds or {}).items()}
+            if thresholds:
+                check_categories(thresholds, self.categories, "thresholds")
+                bars = {name: float(bar) for name, bar in thresholds.items()}
             msgspec.convert((bars, top_k), _Choice)
         except (TypeError, ValueError):
             raise Invalid("thresholds are from 0 to 1, and top_k is 1 or more") from None
         probabilities = self.predict(features)
         decisions, selected, _ = self.policy.decide(probabilities, bars, top_k, None)
-        return Decision(probabilities=probabilities, decisions=decisions, selected=list(selected))
+        return {"probabilities": probabilities, "decisions": decisions, "selected": [*selected]}
 
     def save(
         self,
@@ -121,7 +126,7 @@ class LocalModel:
         write_portable(Path(file), self._model, self.policy.thresholds)
 
     def _named(self, probabilities: list[float]) -> dict[str, float]:
-        return dict(zip(self._model.spec.categories, probabilities, strict=True))
+        return dict(zip(self._model.spec.categories, probabilities))  # noqa: B905 (a tenth of a call)
 
 
 def load(source: Location, registry: Location | None = None) -> LocalModel:
