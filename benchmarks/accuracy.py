@@ -19,6 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks import histories
+from benchmarks.processes import penchant
+from benchmarks.streams import SHARED
+from benchmarks.tables import print_heads, print_row
 from penchant import load
 
 RECIPES = {
@@ -41,7 +44,7 @@ def split_by_date(path):
 
 def penchant_scores(folder, earlier, later, categories, flags):
     earlier.write_parquet(folder / "earlier.parquet")
-    version = histories.penchant(folder, "train", "m", "earlier.parquet", *flags)["version"]
+    version = penchant(folder, "train", "m", "earlier.parquet", "--json", *flags).json["version"]
     model = load(f"m@{version}", folder / "models")
     return model.predict_proba(later).T[[model.categories.index(name) for name in categories]]
 
@@ -86,9 +89,8 @@ def compare(title, path, count_column):
     earlier, later, categories = split_by_date(path)
     positives = sum(later[f"label_{name}"].sum() for name in categories)
     print(f"\n{title}: {len(earlier):,} rows to train on and {len(later):,} to test, with")
-    print(f"{positives:,} positives in {len(categories)} categories\n")
-    print("| model | mean AUC | lowest | highest | categories where Penchant is ahead |")
-    print("| --- | ---: | ---: | ---: | ---: |")
+    print(f"{positives:,} positives in {len(categories)} categories")
+    print_heads("model | mean AUC | lowest | highest | categories where Penchant is ahead")
     ours = {
         name: aucs(
             later, categories, penchant_scores(path.parent, earlier, later, categories, flags)
@@ -98,8 +100,7 @@ def compare(title, path, count_column):
 
     def show(name, own):
         ahead = "" if name in ours else np.greater(ours["Penchant"], own).sum()
-        figures = " | ".join(f"{summary(own):.4f}" for summary in (np.mean, min, max))
-        print(f"| {name} | {figures} | {ahead} |", flush=True)
+        print_row(name, *(f"{summary(own):.4f}" for summary in (np.mean, min, max)), ahead)
 
     for name, own in ours.items():
         show(name, own)
@@ -110,7 +111,7 @@ def compare(title, path, count_column):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=["complete-journey", "tmall"])
-    parser.add_argument("--tmall", type=Path, default=histories.SHARED_DATA / "tmall.csv.gz")
+    parser.add_argument("--tmall", type=Path, default=SHARED / "tmall.csv.gz")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if options.only != "tmall":

@@ -1,4 +1,4 @@
-"""What updates and releases cost a scorer, and their delay: python -m benchmarks.following.
+"""What updates and releases cost a scorer, and their delay.
 
 With two cores, the learner shares the second with wrk and Redis. It gets only the time that they
 leave, so that the latency measured is the scorer's and not wrk's wait for its core.
@@ -7,106 +7,112 @@ leave, so that the latency measured is the scorer's and not wrk's wait for its c
 import os
 import signal
 import statistics
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-import numpy as np
 import psutil
 from msgspec.structs import replace
 
 from benchmarks.learner import labelled_events
-from benchmarks.load import FRESH, LOAD_CORE, load, on_core, penchant_scorer
+from benchmarks.load import alternately, load, penchant_scorer
+from benchmarks.processes import LOAD_CORE, on_core
 from benchmarks.standard import NAME, SHAPES, Shape
+from benchmarks.tables import Table, ratio, run_tables, sized
 from penchant.log import open_backend
 from penchant.registry.registry import Registry
 from penchant.registry.releasing import new_arm
 from penchant.settings import Settings
-from tests.servers import Service, wait_for
+from tests.servers import Service, adopting, wait_for
 
-_SECONDS = 4
+_RELEASE_SECONDS = 4
 
 
-def beside_a_learner(folder, shape):
-    requests = [{"id": FRESH, "features": features} for features in shape.features(1000)]
-    with penchant_scorer(folder, shape) as (scorer, url):
-        quiet = load(f"{url}/predict", requests, _SECONDS)
-        redis_url, registry = scorer.env["PENCHANT_REDIS_URL"], folder / "registry"
-        with on_core(LOAD_CORE):
-            learner = Service(registry, "learn", env={"PENCHANT_REDIS_URL": redis_url})
-        try:
-            wait_for(lambda: scorer.status(NAME)["learning"]["state"] == "learning", 180)
-            _report_freshness(scorer, requests[0]["features"])
-            learner.child.send_signal(signal.SIGSTOP)
-            _fill(open_backend(Settings(registry=str(registry), redis_url=redis_url)), shape)
-            for thread in psutil.Process(learner.child.pid).threads():
-                os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
-            learner.child.send_signal(signal.SIGCONT)
-            before = wait_for(lambda: (now := _examples(scorer)) > 100 and now)
-            busy = load(f"{url}/predict", requests, _SECONDS)
-            rate = (_examples(scorer) - before) / (_SECONDS + 1)
-            assert scorer.status(NAME)["learning"]["lag_seconds"] > 0, "the backlog ran out"
-        finally:
-            learner.kill()
-    _compare(f"following a learner at {rate:,.0f} events/s", quiet, busy)
+def beside_a_learner(folder, title, shape):
+    with penchant_scorer(folder, shape) as (scorer, url), adopting() as adopt:
+        target = f"{url}/predict", shape.requests(1000)
+        (quiet,) = alternately(target)
+        learner, redis_url = adopt(_learner_for(scorer)), scorer.env["PENCHANT_REDIS_URL"]
+        wait_for(lambda: scorer.status(NAME)["learning"]["state"] == "learning", 180)
+        learner.child.send_signal(signal.SIGSTOP)
+        log = open_backend(Settings(registry=str(folder / "registry"), redis_url=redis_url)).log(
+            NAME
+        )
+        fill = labelled_events(shape.labelled(100_000, 0.03), 100, with_ids=False)
+        for _ in range(10):
+            fill(log, None)
+        for thread in psutil.Process(learner.child.pid).threads():
+            os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
+        learner.child.send_signal(signal.SIGCONT)
+        before, began = wait_for(lambda: _examples(scorer)), time.perf_counter()
+        (busy,) = alternately(target)
+        rate = (_examples(scorer) - before) / (time.perf_counter() - began)
+        assert scorer.status(NAME)["learning"]["lag_seconds"] > 0, "the backlog ran out"
+    yield title, rate, quiet.p99, busy.p99, ratio(busy.p99, quiet.p99)
+
+
+def freshness(folder, title, shape):
+    with penchant_scorer(folder, shape) as (scorer, _), adopting() as adopt:
+        adopt(_learner_for(scorer))
+        wait_for(lambda: scorer.status(NAME)["learning"]["state"] == "learning", 180)
+        delays = []
+        for sent, features in enumerate(shape.features(30), start=1):
+            began = time.perf_counter()
+            scorer.call(NAME, "feedback", {"features": features, "labels": {"c0": 1}})
+            wait_for(lambda sent=sent: _examples(scorer) == sent)
+            delays.append(time.perf_counter() - began)
+    yield title, statistics.median(delays), max(delays)
+
+
+def _learner_for(scorer):
+    with on_core(LOAD_CORE):
+        return Service(scorer.env["PENCHANT_REGISTRY"], "learn", env=scorer.env)
 
 
 def _examples(scorer):
     return scorer.status(NAME)["learning"]["examples"]
 
 
-def _fill(backend, shape):
-    labels = (np.random.default_rng(0).random((100_000, shape.categories)) < 0.03).astype(np.uint8)
-    fill = labelled_events(shape, shape.features(100_000), labels, 100, with_ids=False)
-    for _ in range(10):
-        fill(backend.log(NAME), None)
-
-
-def _report_freshness(scorer, features):
-    delays = []
-    for sent in range(1, 31):
-        began = time.perf_counter()
-        scorer.call(NAME, "feedback", {"features": features, "labels": {"c0": 1}})
-        wait_for(lambda sent=sent: _examples(scorer) == sent)
-        delays.append(time.perf_counter() - began)
-    usual, worst = statistics.median(delays), max(delays)
-    print(f"a labelled event is served after {usual:.2f} s, at worst {worst:.2f} s")
-
-
-def through_a_release(folder, shape):
-    requests = [{"id": FRESH, "features": features} for features in shape.features(1000)]
+def through_a_release(folder, title, shape):
+    """The medians of three releases, each set against a quiet run just before it."""
+    requests, registry, runs = shape.requests(1000), Registry(folder / "registry"), []
     with penchant_scorer(folder, shape) as (scorer, url), ThreadPoolExecutor(1) as thread:
-        quiet, registry = load(f"{url}/predict", requests, _SECONDS), Registry(folder / "registry")
 
         def release():
             """Its record alone: `promote` would read the weights first, on wrk's core."""
-            time.sleep(2)  # Past the warm-up.
-            number = registry.amend(
-                NAME, "", lambda now: replace(now, arms=(new_arm(now, 1),))
-            ).number
+            time.sleep(1)  # Until wrk is under way.
+            made = registry.amend(NAME, "", lambda now: replace(now, arms=(new_arm(now, 1),)))
             began = time.perf_counter()
-            wait_for(lambda: scorer.status(NAME)["release"] == number)
+            wait_for(lambda: scorer.status(NAME)["release"] == made.number)
             return time.perf_counter() - began
 
-        with on_core(LOAD_CORE):
-            delay = thread.submit(release)
-        busy = load(f"{url}/predict", requests, _SECONDS)
-    _compare(f"loading 10 million weights, served after {delay.result():.1f} s", quiet, busy)
+        for _ in range(sized(3)):
+            quiet = load(f"{url}/predict", requests, _RELEASE_SECONDS)
+            with on_core(LOAD_CORE):
+                delay = thread.submit(release)
+            busy = load(f"{url}/predict", requests, _RELEASE_SECONDS)
+            runs.append((delay.result(), quiet.p99, busy.p99))
+    delay, quiet, busy = map(statistics.median, zip(*runs, strict=True))
+    yield title, delay, quiet, busy, ratio(busy, quiet)
 
 
-def _compare(title, quiet, busy):
-    print(f"{title}: p99 {quiet.p99:.1f} ms becomes {busy.p99:.1f} ms, {busy.p99 / quiet.p99:.1f}x")
-
-
-def main():
-    for measure, shape in (
-        (beside_a_learner, Shape()),
-        (through_a_release, SHAPES["10 million weights"]),
-    ):
-        with tempfile.TemporaryDirectory() as folder:
-            measure(Path(folder), shape)
-
+_P99S = "quiet p99, ms | p99 meanwhile | ratio"
+TABLES = [
+    Table(
+        "freshness",
+        "shape | a labelled event is served after, s | at worst, of 30",
+        freshness,
+        {"standard": Shape()},
+    ),
+    Table(
+        "updates", f"shape | events/s learned | {_P99S}", beside_a_learner, {"standard": Shape()}
+    ),
+    Table(
+        "release",
+        f"shape | served after, s | {_P99S}",
+        through_a_release,
+        {"10 million weights": SHAPES["10 million weights"]},
+    ),
+]
 
 if __name__ == "__main__":
-    main()
+    run_tables(TABLES)

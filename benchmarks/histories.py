@@ -1,20 +1,9 @@
 """The training tables that benchmarks share, made by `penchant history` from public logs."""
 
-import json
-import subprocess
 from pathlib import Path
 
-from examples.complete_journey import HISTORY, PENCHANT, purchases
-
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
-
-
-def penchant(folder: Path, *arguments):
-    """The command's JSON. Its registry is in `folder`."""
-    command = [*PENCHANT, *map(str, arguments), "--json"]
-    if arguments[0] != "history":
-        command += ["--registry", "models"]
-    return json.loads(subprocess.check_output(command, cwd=folder))
+from benchmarks.processes import penchant
+from examples.complete_journey import HISTORY, purchases
 
 
 def complete_journey(folder: Path, *flags) -> Path:

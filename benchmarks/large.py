@@ -4,18 +4,14 @@
 It needs 30 GB of disk.
 """
 
-import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import counts
+from benchmarks.processes import penchant
 from penchant.model.model import Scorer
 from penchant.registry.registry import Registry
 from penchant.training.frames import predict_frame
@@ -24,24 +20,15 @@ ROWS = 70_000_000
 FRESH_ROWS = 500_000
 
 
-def train(rows, registry, *flags):
-    """The whole command: its seconds, its peak of resident bytes, and what it printed."""
-    command = [sys.executable, "-m", "penchant", "train", "m", rows, "--registry", registry]
-    start = time.perf_counter()
-    with subprocess.Popen([*command, "--json", *flags], stdout=subprocess.PIPE) as child:
-        printed = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit("train failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024, json.loads(printed)
-
-
 def measure(rows, *flags):
-    with tempfile.TemporaryDirectory() as registry:
-        seconds, peak, facts = train(rows, registry, *flags)
-        model = Registry(registry).load("m", Scorer).model
+    with tempfile.TemporaryDirectory() as folder:
+        cost = penchant(folder, "train", "m", rows, "--json", *flags)
+        model, facts = Registry(Path(folder, "models")).load("m", Scorer).model, cost.json
     print(f"{facts['rows']:,} rows, {facts['terms']:,} terms, {facts['passes']} passes")
-    print(f"  {seconds / 60:.2f} minutes, and {peak / 1e9:.2f} GB at the peak", flush=True)
+    print(
+        f"  {cost.seconds / 60:.2f} minutes, and {cost.megabytes / 1e3:.2f} GB at the peak",
+        flush=True,
+    )
     fresh, truth = counts.draw(FRESH_ROWS, seed=0)
     ours, best = (
         np.array(

@@ -1,20 +1,20 @@
-"""The learner beside Vowpal Wabbit, one core each: python -m benchmarks.learner [SHAPE ...].
+"""The learner beside Vowpal Wabbit, one core each.
 
 A real `penchant learn` drains a backlog, with its commits, checkpoints and trimming.
 """
 
-import contextlib
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import msgspec
 import numpy as np
+import polars as pl
 
-from benchmarks.load import LOAD_CORE, SERVER_CORE, on_core
-from benchmarks.standard import NAME, SHAPES, Shape
-from benchmarks.wabbit import wabbit_seconds, write_wabbit_file
+from benchmarks.processes import LOAD_CORE, SERVER_CORE, on_core
+from benchmarks.standard import LABELS, NAME, SHAPES, Shape
+from benchmarks.tables import Table, ratio, run_tables
+from benchmarks.wabbit import wabbit_seconds, with_a_positive, write_wabbit_file
 from penchant.log import open_backend
 from penchant.model.model import Model
 from penchant.model.rows import pack
@@ -26,7 +26,7 @@ from penchant.registry.records import Wishes
 from penchant.registry.registry import Registry
 from penchant.registry.releasing import publish
 from penchant.settings import Settings
-from tests.servers import RedisServer, Service, wait_for
+from tests.servers import RedisServer, Service, adopting, wait_for
 
 _TERMS = 12_000_000  # In all rows together, so that every shape takes some seconds.
 _WINDOW = 30.0
@@ -36,18 +36,14 @@ def events_per_second(folder, shape, count, fill, on_redis=True):
     """From the learner's first commit with examples to its last."""
     registry = folder / "registry"
     publish(Registry(registry), NAME, Model(Spec(shape.category_names)), "", Wishes(window=_WINDOW))
-    with contextlib.ExitStack() as stack:
-        redis = None
-        if on_redis:
-            with on_core(LOAD_CORE):
-                redis = RedisServer(folder / "redis")
-            stack.callback(redis.kill)
+    with adopting() as adopt:
+        with on_core(LOAD_CORE):
+            redis = adopt(RedisServer(folder / "redis")) if on_redis else None
         url = redis and redis.url
         log = open_backend(Settings(registry=str(registry), redis_url=url)).log(NAME)
         fill(log, redis)
         with on_core(SERVER_CORE):
-            learner = Service(registry, "learn", env={"PENCHANT_REDIS_URL": url or ""})
-        stack.callback(learner.kill)
+            adopt(Service(registry, "learn", env={"PENCHANT_REDIS_URL": url or ""}))
         with on_core(LOAD_CORE):
             first, started = wait_for(lambda: _examples(log), 180), time.perf_counter()
             wait_for(lambda: _examples(log) == count, 180)
@@ -60,19 +56,14 @@ def _examples(log):
     return sum(one.get("event.learned", 0) + one.get("impression.learned", 0) for one in counts)
 
 
-def labelled_events(shape, rows, labels, per_entry, with_ids=True):
-    events = [
-        {
-            "id": f"e{at}",
-            "features": row,
-            "labels": dict(zip(shape.category_names, own, strict=True)),
-        }
-        for at, (row, own) in enumerate(zip(rows, labels.tolist(), strict=True))
-    ]
-    for event in () if with_ids else events:
-        del event["id"]
-    groups = (events[at : at + per_entry] for at in range(0, len(events), per_entry))
-    entries = [msgspec.json.encode(group if per_entry > 1 else group[0]) for group in groups]
+def labelled_events(frame, per_entry, with_ids=True):
+    labels = pl.struct(LABELS.name.map(lambda name: name.removeprefix("label_")))
+    ids = {"id": pl.format("e{}", pl.int_range(pl.len()))} if with_ids else {}
+    events = frame.select(**ids, features=pl.struct(~LABELS), labels=labels)
+    entries = events.write_ndjson().encode().splitlines()
+    if per_entry > 1:
+        starts = range(0, len(entries), per_entry)
+        entries = [b"[%b]" % b",".join(entries[at : at + per_entry]) for at in starts]
 
     def fill(log, _):
         for at in range(0, len(entries), 1000):
@@ -81,8 +72,9 @@ def labelled_events(shape, rows, labels, per_entry, with_ids=True):
     return fill
 
 
-def impressions_and_clicks(shape, rows, labels):
+def impressions_and_clicks(shape, frame):
     """As a scorer and its callers would have written them an hour ago, 500 every 20 ms."""
+    rows, labels = frame.drop(LABELS).to_dicts(), frame.select(LABELS).to_numpy()
 
     def fill(_, redis):
         served, past = np.full(shape.categories, 0.03).tobytes(), int(time.time() - 3600) * 1000
@@ -102,34 +94,27 @@ def impressions_and_clicks(shape, rows, labels):
     return fill
 
 
-def compare(title, shape, folder):
+def learning(folder, title, shape):
     terms = shape.tokens + shape.numbers + shape.list_length // 4
     count = _TERMS // max(terms, 20, shape.categories)
-    rows = shape.features(count)
-    labels = (np.random.default_rng(2).random((count, shape.categories)) < 0.03).astype(np.uint8)
-    clicks = labels.copy()
-    if shape.categories > 1:  # Vowpal Wabbit learns nothing from a row without a positive.
-        labels[np.arange(count), np.arange(count) % shape.categories] = 1
-    write_wabbit_file(folder / "rows.vw", rows, labels)
+    clicks = shape.labelled(count, rate=0.03)
+    frame = with_a_positive(clicks)
+    arguments = write_wabbit_file(frame, folder / "rows.vw")
     with on_core(SERVER_CORE):
-        wabbit = count / wabbit_seconds(folder / "rows.vw", shape.categories)
-    ways = {"labelled, arrays of 100": (labelled_events(shape, rows, labels, 100), True)}
+        wabbit = count / wabbit_seconds(arguments)
+    in_arrays = labelled_events(frame, 100)
+    ways = {title: (in_arrays, True)}
     if shape == Shape():
-        ways["labelled, one an entry"] = labelled_events(shape, rows, labels, 1), True
-        ways["labelled, SQLite"] = labelled_events(shape, rows, labels, 100), False
-        ways["impressions and clicks"] = impressions_and_clicks(shape, rows, clicks), True
-    print(f"\n{title}: {count:,} events\n  {'Vowpal Wabbit':<25}{wabbit:9,.0f} events/s")
+        ways[f"{title}, one event an entry"] = labelled_events(frame, 1), True
+        ways[f"{title}, on SQLite"] = in_arrays, False
+        ways[f"{title}, as impressions and clicks"] = impressions_and_clicks(shape, clicks), True
     for way, (fill, on_redis) in ways.items():
         with tempfile.TemporaryDirectory() as own:
             rate = events_per_second(Path(own), shape, count, fill, on_redis)
-        print(f"  {way:<25}{rate:9,.0f} events/s  {rate / wabbit:5.1f}x", flush=True)
+        yield way, rate, wabbit, ratio(rate, wabbit)
 
 
-def main(titles=tuple(SHAPES)):
-    for title in titles:
-        with tempfile.TemporaryDirectory() as folder:
-            compare(title, SHAPES[title], Path(folder))
-
+TABLES = [Table("learning", "shape | events/s | Vowpal Wabbit | ratio", learning, SHAPES)]
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or tuple(SHAPES))
+    run_tables(TABLES)

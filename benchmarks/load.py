@@ -3,17 +3,20 @@
 import contextlib
 import json
 import os
+import statistics
 import subprocess
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import httpx
+
+from benchmarks.processes import LOAD_CORE, SERVER_CORE, on_core
 from benchmarks.standard import NAME
-from tests.servers import RedisServer, Service, program
+from benchmarks.tables import sized
+from tests.servers import RedisServer, Service, adopting, program
 
-SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
-FRESH = "<fresh>"  # Becomes a new id wherever it stands in a body.
-
+_HTTP = httpx.Client(trust_env=False, timeout=60)
 _SCRIPT = """
 local bodies, sent, ids = {}, 0, 0
 for line in io.lines(BODIES) do
@@ -43,51 +46,53 @@ class Load(NamedTuple):
     p99: float  # Milliseconds.
 
 
-@contextlib.contextmanager
-def on_core(core):
-    """Processes that start meanwhile inherit the core."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {core})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
-
-
-def load(url, bodies, seconds=3, connections=32):
-    """Warm up for a second, then measure. A failed request fails the benchmark."""
+def load(url, bodies, seconds=1, connections=32):
+    """One run. A failed request fails the benchmark."""
     with tempfile.TemporaryDirectory() as folder, on_core(LOAD_CORE):
         lines, script = Path(folder, "bodies"), Path(folder, "load.lua")
         lines.write_text("\n".join(json.dumps(body) for body in bodies))
-        for duration in (1, seconds):
-            script.write_text(f'BODIES, RUN = "{lines}", "{os.urandom(4).hex()}-"\n{_SCRIPT}')
-            options = [
-                "-t1",
-                f"-c{connections}",
-                f"-d{duration}s",
-                "--timeout",
-                "20s",
-                "-s",
-                script,
-            ]
-            said = subprocess.check_output([program("wrk"), *options, url], text=True)
+        script.write_text(f'BODIES, RUN = "{lines}", "{os.urandom(4).hex()}-"\n{_SCRIPT}')
+        options = f"-t1 -c{connections} -d{seconds}s --timeout 20s".split()
+        said = subprocess.check_output([program("wrk"), *options, "-s", script, url], text=True)
     rate, p99, failures = json.loads(said.splitlines()[-1])
+    assert rate, f"{url} gave no answer"
     assert not failures, f"{failures} requests to {url} failed"
     return Load(rate, p99)
 
 
+def alternately(*targets, connections=32):
+    """For each URL and its bodies, the medians of three one-second runs, which take turns.
+
+    So neither one stall nor a slow first run sets a figure.
+    """
+    runs = [[] for _ in targets]
+    for _ in range(sized(3)):
+        for own, (url, bodies) in zip(runs, targets, strict=True):
+            own.append(load(url, bodies, connections=connections))
+            post(url, bodies[0])  # It returns once the requests that wrk left behind are done.
+    return [Load(*map(statistics.median, zip(*own, strict=True))) for own in runs]
+
+
+def post(url, body):
+    return _HTTP.post(url, json=body).raise_for_status().json()
+
+
+def arrays_of_100(bodies):
+    return [bodies[start : start + 100] for start in range(0, len(bodies), 100)]
+
+
+def check_nothing_dropped(scorer):
+    assert 'outcome="dropped"} 0.0' in scorer.http.get("/metrics").text
+
+
 @contextlib.contextmanager
-def penchant_scorer(folder: Path, shape, log="redis", window=600.0):
+def penchant_scorer(folder: Path, shape, log="Redis"):
     """A scorer that records impressions. Yields the process and the model's URL."""
-    shape.publish(folder / "registry", window)
-    with contextlib.ExitStack() as stack:
-        env = {}
-        if log == "redis":
-            with on_core(LOAD_CORE):
-                redis = RedisServer(folder / "redis")
-            stack.callback(redis.kill)
-            env["PENCHANT_REDIS_URL"] = redis.url
+    shape.publish(folder / "registry")
+    with adopting() as adopt:
+        with on_core(LOAD_CORE):
+            url = adopt(RedisServer(folder / "redis")).url if log == "Redis" else ""
         with on_core(SERVER_CORE):
-            scorer = Service(folder / "registry", "serve", "--no-learner", env=env)
-        stack.callback(scorer.kill)
+            env = {"PENCHANT_REDIS_URL": url, "PENCHANT_MAX_BACKLOG_MB": 6000}  # Nobody trims.
+            scorer = adopt(Service(folder / "registry", "serve", "--no-learner", env=env))
         yield scorer.wait_until(), f"{scorer.url}/v1/models/{NAME}"

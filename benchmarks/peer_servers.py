@@ -7,9 +7,8 @@ import sys
 from pathlib import Path
 
 import httpx
-import numpy as np
 
-from benchmarks.load import SERVER_CORE, on_core
+from benchmarks.processes import SERVER_CORE, on_core
 from benchmarks.standard import NAME
 from tests.servers import Process, free_port, wait_for
 
@@ -17,12 +16,13 @@ _PEERS = Path(__file__).parent / "peers"
 _MLSERVER = "mlserver==1.7.1"  # It pins an old FastAPI, so it gets an environment of its own.
 
 
-def careful_fastapi(folder: Path, shape):
-    """Yields its URL."""
+def careful_fastapi(folder: Path, shape, redis_url=""):
+    """Yields its URL. Only feedback needs the Redis."""
     port = free_port()
     options = ["--port", port, "--no-access-log", "--no-proxy-headers", "--no-server-header"]
     command = [sys.executable, "-m", "uvicorn", "careful_fastapi:app", *options]
-    return _running(command, folder, shape, f"http://127.0.0.1:{port}", "/openapi.json")
+    url = f"http://127.0.0.1:{port}"
+    return _running(command, folder, shape, url, "/openapi.json", PEER_REDIS_URL=redis_url)
 
 
 def mlserver(folder: Path, shape):
@@ -52,12 +52,11 @@ def _mlserver_program():
 
 
 @contextlib.contextmanager
-def _running(command, folder, shape, url, probe):
-    terms, matrix = shape.weights()
-    (folder / "terms.json").write_text(json.dumps([shape.category_names, terms]))
-    np.save(folder / "matrix.npy", matrix)
+def _running(command, folder, shape, url, probe, **env):
+    shape.save_for_peers(folder)
+    env |= {"PYTHONPATH": _PEERS, "PEER_WEIGHTS": folder}
     with on_core(SERVER_CORE):
-        peer = Process(command, folder / "peer.log", {"PYTHONPATH": _PEERS, "PEER_WEIGHTS": folder})
+        peer = Process(command, folder / f"peer-{httpx.URL(url).port}.log", env)
     try:
         wait_for(lambda: peer.child.poll() or httpx.get(url + probe, trust_env=False).is_success)
         assert peer.child.poll() is None, peer.said()

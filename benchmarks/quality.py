@@ -1,26 +1,20 @@
 """Predict-then-learn log loss beside Vowpal Wabbit: python -m benchmarks.quality."""
 
-import json
 import statistics
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import vowpalwabbit
 from scipy.special import expit, xlogy
 
 from benchmarks import streams
+from benchmarks.processes import penchant
+from benchmarks.standard import LABELS
+from benchmarks.tables import print_heads, print_row
+from benchmarks.wabbit import wabbit_seconds, write_wabbit_file
 
 WABBITS = {"VW": [], "--ftrl": ["--ftrl"], "--coin": ["--coin"]}
-LABELS = pl.selectors.starts_with("label_")
-
-
-def penchant(*arguments):
-    command = [sys.executable, "-m", "penchant", *map(str, arguments), "--json"]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
 def log_loss(labels, probabilities):
@@ -34,45 +28,34 @@ def replay_loss(frame, folder, name):
     features = frame.drop(LABELS).schema
     tokens = ",".join(name for name, dtype in features.items() if dtype == pl.String)
     numbers = ",".join(name for name, dtype in features.items() if dtype != pl.String)
-    flags = ["--tokens", tokens, "--numbers", numbers, "--registry", folder, "--promote"]
-    return penchant("replay", name, folder / "stream.parquet", *flags)["log_loss"]
-
-
-def write_wabbit_file(frame, label, path):
-    cells = [
-        f"f{at}=" + pl.col(name).str.replace_all("[ :|]", "_")
-        if dtype == pl.String
-        else f"f{at}:" + pl.col(name).cast(pl.String)
-        for at, (name, dtype) in enumerate(frame.drop(LABELS).schema.items())
-    ]
-    lines = frame.select(pl.concat_str(label, pl.lit("|"), *cells, separator=" "))
-    lines.write_csv(path, include_header=False, quote_style="never")
+    flags = ["--tokens", tokens, "--numbers", numbers, "--promote", "--json"]
+    return penchant(folder, "replay", name, "stream.parquet", *flags).json["log_loss"]
 
 
 def wabbit_losses(frame, folder):
     """The mean over labels, each with a model of its own."""
     losses = {name: [] for name in WABBITS}
     data, logits = folder / "stream.vw", folder / "logits.txt"
+    features = frame.drop(LABELS)
+    features.columns = [f"f{at}" for at in range(features.width)]  # Its format takes no odd names.
     for labels in frame.select(LABELS):
-        write_wabbit_file(frame, 2 * pl.col(labels.name).cast(pl.Int8) - 1, data)
+        arguments = write_wabbit_file(features.with_columns(labels), data)
         for name, flags in WABBITS.items():
-            files = ["-d", str(data), "-p", str(logits)]
-            arguments = ["--quiet", "--loss_function", "logistic", *files, *flags]
-            vowpalwabbit.Workspace(arg_list=arguments).finish()
+            wabbit_seconds([*arguments, "-p", str(logits), *flags])
             losses[name].append(log_loss(labels.to_numpy(), expit(np.loadtxt(logits))))
     return {name: statistics.fmean(found) for name, found in losses.items()}
 
 
 def compare(chosen, folder):
-    print(f"| stream | rows | {' | '.join(WABBITS)} | Penchant | ÷ the best VW |")
+    print_heads(f"stream | rows | {' | '.join(WABBITS)} | Penchant | ÷ the best VW")
     ratios = []
     for stream in chosen:
         frame = stream()
         theirs, ours = wabbit_losses(frame, folder), replay_loss(frame, folder, stream.__name__)
         ratios.append(ours / min(theirs.values()))
-        losses = " | ".join(f"{loss:.4f}" for loss in [*theirs.values(), ours])
-        print(f"| {stream.__name__} | {frame.height:,} | {losses} | {ratios[-1]:.3f} |", flush=True)
-    print(f"geometric mean {statistics.geometric_mean(ratios):.3f}, worst {max(ratios):.3f}\n")
+        losses = [f"{loss:.4f}" for loss in [*theirs.values(), ours]]
+        print_row(stream.__name__, frame.height, *losses, f"{ratios[-1]:.3f}")
+    print(f"\ngeometric mean {statistics.geometric_mean(ratios):.3f}, worst {max(ratios):.3f}\n")
 
 
 def stationary(folder, seed, rows=1_000_000):

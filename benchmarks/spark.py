@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import counts
-from benchmarks.large import train
+from benchmarks.processes import penchant
 from penchant.model.model import Model
 from penchant.registry.registry import Registry
 
@@ -39,11 +39,11 @@ class Objective:
         return loss + np.square(weights * self.deviations).sum() / 2
 
 
-def penchant(rows, objective, *flags):
+def trained(rows, objective, *flags):
     """The seconds of the whole command, and each category's objective."""
-    with tempfile.TemporaryDirectory() as registry:
-        seconds = train(rows, registry, *PLAIN, *flags)[0]
-        model = Registry(registry).load("m", Model).model
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = penchant(folder, "train", "m", rows, *PLAIN, *flags).seconds
+        model = Registry(Path(folder, "models")).load("m", Model).model
     found = {model.term(row)[0]: model.weights[row] for row in range(1, len(model.table))}
     features = [model.spec.features[name] for name in counts.FEATURES]
     weights = np.array([found[name] for name in counts.FEATURES]).T / [f.scale for f in features]
@@ -99,8 +99,8 @@ def measure(rows):
     objective = Objective(rows)
     print(f"{len(objective.x):,} rows, {len(counts.FEATURES)} counts, {len(counts.LABELS)} labels")
     runs = {
-        "locally": penchant(rows, objective),
-        "on Spark": penchant(rows, objective, "--spark", MASTER),
+        "locally": trained(rows, objective),
+        "on Spark": trained(rows, objective, "--spark", MASTER),
     }
     print("  Penchant:", ", ".join(f"{run[0]:.1f} s {at}" for at, run in runs.items()), flush=True)
     times, theirs = mllib(rows, objective, runs["locally"][1][0])
@@ -115,7 +115,8 @@ def measure(rows):
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
-        train(counts.write(Path(scratch) / "few", 1000), scratch, *PLAIN)  # Compiles the kernels.
+        few = counts.write(Path(scratch) / "few", 1000)
+        penchant(scratch, "train", "m", few, *PLAIN)  # Compiles the kernels.
         measure(counts.write(Path(scratch) / "rows", ROWS))
 
 

@@ -1,9 +1,12 @@
 """The requests and models that benchmarks share. The standard shape is the default."""
 
+import functools
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from penchant.model.model import Model
 from penchant.model.spec import Feature, Spec
@@ -12,6 +15,8 @@ from penchant.registry.registry import Registry
 from penchant.registry.releasing import publish
 
 NAME = "bench"
+FRESH = "<fresh>"  # wrk makes it a new id wherever it stands in a body.
+LABELS = pl.selectors.starts_with("label_")
 
 
 @dataclass(frozen=True)
@@ -31,22 +36,34 @@ class Shape:
         """Tokens for each feature."""
         return self.rows // self.tokens
 
-    def features(self, count, seed=0):
+    def frame(self, count, seed=0):
         """Tokens are drawn evenly, which is the worst case for every cache."""
         random = np.random.default_rng(seed)
-        tokens = random.integers(self.vocabulary, size=(count, self.tokens)).tolist()
-        numbers = random.lognormal(0, 1.5, size=(count, self.numbers)).round(3).tolist()
-        rows = [
-            {f"s{at}": _token(value) for at, value in enumerate(own_tokens)}
-            | {f"n{at}": value for at, value in enumerate(own_numbers)}
-            for own_tokens, own_numbers in zip(tokens, numbers, strict=True)
-        ]
-        for row in rows if self.list_length else ():
-            row["s0"] = [
-                _token(one)
-                for one in random.integers(self.vocabulary, size=self.list_length).tolist()
-            ]
-        return rows
+        vocabulary = pl.Series(map(_token, range(self.vocabulary)))
+
+        def tokens(size):
+            return vocabulary.gather(random.integers(self.vocabulary, size=size))
+
+        columns = {f"s{at}": tokens(count) for at in range(self.tokens)}
+        for at in range(self.numbers):
+            columns[f"n{at}"] = random.lognormal(0, 1.5, count).round(3)
+        if length := self.list_length:
+            columns["s0"] = tokens(count * length).reshape((count, length)).arr.to_list()
+        return pl.DataFrame(columns)
+
+    def labelled(self, count, rate):
+        """With a 0/1 column for each category, of which the share `rate` is 1."""
+        random = np.random.default_rng(2)
+        return self.frame(count).with_columns(
+            pl.Series(f"label_{name}", random.random(count) < rate).cast(pl.Int8)
+            for name in self.category_names
+        )
+
+    def features(self, count, seed=0):
+        return self.frame(count, seed).to_dicts()
+
+    def requests(self, count):
+        return [{"id": FRESH, "features": features} for features in self.features(count)]
 
     def weights(self):
         """Terms, and a matrix with the intercepts first, that every server is given alike."""
@@ -66,10 +83,15 @@ class Shape:
         }
         return Model.fitted(Spec(self.category_names, features=features), *self.weights(), 1e-3)
 
-    def publish(self, registry: Path, window=600.0):
-        """Release those weights as the model `bench`."""
-        model = self.model()
-        publish(Registry(registry), NAME, model, "benchmark", Wishes(window=window), release=True)
+    def publish(self, registry: Path, window=600.0, release=True):
+        """Store those weights as a version of the model `bench`."""
+        wishes = Wishes(window=window)
+        publish(Registry(registry), NAME, _model_of(self), "benchmark", wishes, release=release)
+
+    def save_for_peers(self, folder: Path):
+        terms, matrix = self.weights()
+        (folder / "terms.json").write_text(json.dumps([self.category_names, terms]))
+        np.save(folder / "matrix.npy", matrix)
 
 
 SHAPES = {
@@ -82,6 +104,13 @@ SHAPES = {
     "10 million weights": Shape(rows=555_555),
     "a list of 500": Shape(list_length=500),
 }
+SIZES = {title: SHAPES[title] for title in ("10 thousand weights", "10 million weights")}
+WIDTHS = {title: SHAPES[title] for title in ("5 features", "standard", "500 features")}
+
+
+@functools.lru_cache(1)
+def _model_of(shape):
+    return shape.model()
 
 
 def _token(value):

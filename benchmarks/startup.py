@@ -1,42 +1,55 @@
-"""How long the command and the service take to start: python -m benchmarks.startup."""
+"""How long the commands that keep running take to be ready."""
 
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 
-from benchmarks.standard import Shape
-from tests.servers import Service
+import psutil
 
+from benchmarks.processes import KEEPING_BYTECODE
+from benchmarks.standard import SIZES, Shape
+from benchmarks.tables import Table, run_tables, sized
+from tests.servers import Service, adopting, wait_for
 
-def seconds(start):
-    began = time.perf_counter()
-    running = start()
-    elapsed = time.perf_counter() - began
-    if running:
-        running.stop()
-    return elapsed
-
-
-def show_help():
-    subprocess.run([sys.executable, "-m", "penchant", "--help"], check=True, capture_output=True)
+_LEADS = 'penchant_learner_leader{model="bench"} 1.0'
+READY = {
+    "serve": lambda process: process.http.get("/readyz").is_success,
+    "learn": lambda process: _LEADS in process.http.get("/metrics").text,
+    "demo": lambda process: "Be a shopper too" in process.said(),
+}
 
 
-def main():
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
-    print(f"--help: {statistics.median(seconds(show_help) for _ in range(9)):.2f} s")
-    with tempfile.TemporaryDirectory() as folder:
-        registry, cold = Path(folder, "registry"), {"NUMBA_CACHE_DIR": Path(folder, "kernels")}
-        Shape().publish(registry)
-        first = seconds(lambda: Service(registry, "serve", env=cold).wait_until())
-        later = [
-            seconds(lambda: Service(registry, "serve", env=cold).wait_until()) for _ in range(5)
-        ]
-    print(f"serve, to ready: {first:.1f} s at first, then {statistics.median(later):.1f} s")
+def starting(folder, command, shapes):
+    for title, shape in shapes.items():
+        registry = folder / title / "registry"
+        shape.publish(registry)
+        _start(registry, command)  # Compiles whatever is not compiled yet.
+        starts = [_start(registry, command) for _ in range(sized(3))]
+        yield f"`{command}`", title, *map(statistics.median, zip(*starts, strict=True))
 
+
+def compiling(folder, command, shape):
+    shape.publish(folder / "registry")
+    yield f"`{command}`", *_start(folder / "registry", command, NUMBA_CACHE_DIR=folder / "kernels")
+
+
+def _start(registry, command, **env):
+    """Seconds until it is ready, and its megabytes then."""
+    with adopting() as adopt:
+        began = time.perf_counter()
+        process = adopt(Service(registry, command, env=KEEPING_BYTECODE | env))
+        wait_for(lambda: process.child.poll() is not None or READY[command](process), 180)
+        seconds = time.perf_counter() - began
+        assert process.child.poll() is None, process.said()
+        megabytes = psutil.Process(process.child.pid).memory_info().rss / 1e6
+        process.stop()  # A killed learner would leave its lease to run out.
+    return seconds, megabytes
+
+
+_MODELS = {"serve": SIZES, "learn": SIZES, "demo": {"its own": Shape(rows=555)}}
+TABLES = [
+    Table("start", "command | model | seconds | memory, MB", starting, _MODELS),
+    Table("first start", "command | seconds | memory, MB", compiling, {"serve": Shape()}),
+]
 
 if __name__ == "__main__":
-    main()
+    run_tables(TABLES)

@@ -1,26 +1,33 @@
-"""Training speed beside scikit-learn's fastest solver: python -m benchmarks.training
+"""Training speed beside scikit-learn's fastest solver.
 
 Both sides minimise Σ loss + ½‖w‖² on standardised numbers and one-hot tokens, and must come
 within a relative 1e-4 of the optimum. scikit-learn gets whichever solver, tolerance and float
 type does that soonest on the first category, and one process for each core if that is faster.
 """
 
-import argparse
 import itertools
 import json
-import subprocess
-import sys
-import tempfile
 import time
-import warnings
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+import polars as pl
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
+
+from benchmarks.histories import complete_journey
+from benchmarks.peers import scikit_trainer
+from benchmarks.peers.scikit_trainer import peer_fit, peer_matrix
+from benchmarks.processes import penchant, python
+from benchmarks.tables import Table, ratio, run_tables, sized
+from penchant.model.spec import Spec
+from penchant.training.fitting.fit import fit_table, solve
+from penchant.training.fitting.memory import EncodedTable, in_memory
+from penchant.training.fitting.objective import Objective
+from penchant.training.fitting.recipe import Recipe
+from penchant.training.fitting.scaling import frozen_spec
+from penchant.training.tables.examples import Examples
 
 GAP = 1e-4
 DENSE_SOLVERS = ("newton-cholesky", "lbfgs", "newton-cg")
@@ -31,28 +38,6 @@ def timed(work):
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
-
-
-def peer_matrix(frame):
-    labels = frame.filter(regex="^label_")
-    features = frame.drop(columns=[*labels.columns, "user", "as_of"], errors="ignore")
-    if features.select_dtypes("number").empty:
-        return OneHotEncoder().fit_transform(features), labels.to_numpy()
-    scaled = StandardScaler().fit_transform(features.to_numpy(np.float64))
-    return np.ascontiguousarray(np.nan_to_num(scaled, copy=False)), labels.to_numpy()
-
-
-def peer_fit(x, labels, solver, tol, dtype, processes):
-    # liblinear penalises its intercept, unless that column is scaled up.
-    peer = LogisticRegression(solver=solver, tol=tol, max_iter=5000, intercept_scaling=30)
-    x = x.astype(dtype, copy=False)
-    return Parallel(processes)(delayed(_weights)(peer, x, y) for y in labels.T)
-
-
-def _weights(peer, x, y):
-    with warnings.catch_warnings(action="ignore"):  # The objective says whether it converged.
-        peer.fit(x, y)
-    return peer.intercept_[0], peer.coef_[0]
 
 
 def peer_objective(x, labels, fits):
@@ -78,16 +63,6 @@ def fastest_peer(x, labels):
 
 
 def compare_fits(title, path):
-    from threadpoolctl import threadpool_limits
-
-    from penchant.model.spec import Spec
-    from penchant.training.fitting.fit import fit_table, solve
-    from penchant.training.fitting.memory import EncodedTable, in_memory
-    from penchant.training.fitting.objective import Objective
-    from penchant.training.fitting.recipe import Recipe
-    from penchant.training.fitting.scaling import frozen_spec
-    from penchant.training.tables.examples import Examples
-
     examples, recipe = Examples(path), Recipe(l2=1.0, linear=True, holdout=0)
     table = examples.read()
     spec = Spec(examples.categories, features=examples.features)
@@ -107,27 +82,38 @@ def compare_fits(title, path):
     runs = {count: timed(lambda: peer_fit(x, labels, *settings, count)) for count in (1, -1)}  # noqa: B023
     processes = min(runs, key=lambda count: runs[count][0])
     seconds, theirs = runs[processes][0], peer_objective(x, labels, runs[processes][1])
-    print(f"\n{title}: {x.shape[0]:,} rows, {x.shape[1]:,} columns, {labels.shape[1]} categories")
-    print(f"  scikit-learn's fastest: {settings}, n_jobs={processes}")
-    print(f"  objective: Penchant {ours:.2f}, scikit-learn {theirs:.2f}")
-    report("from the matrix", fitting, seconds)
-    report("from the frame", whole, preparing + seconds)
-    if ours > theirs * (1 + GAP):
-        sys.exit("Penchant stopped short of the objective")
-    return [*settings, processes]
+    assert ours <= theirs * (1 + GAP), "Penchant stopped short of the objective"
+    settings, title = [*settings, processes], f"{title}, {len(frame):,} rows"
+    yield _row(f"{title}, from a frame", whole, preparing + seconds, settings)
+    yield _row(f"{title}, the solver alone", fitting, seconds, settings)
+    return settings
 
 
-def report(job, ours, theirs):
-    print(f"  {job}: {ours:.2f} s against {theirs:.2f} s, {theirs / ours:.1f}x", flush=True)
+def _row(job, ours, theirs, settings):
+    return job, ours, theirs, ratio(theirs, ours), ", ".join(map(str, settings))
 
 
-def compare_commands(path, settings):
-    """From a file to a model, each in a new process. Penchant also measures held-out rows."""
-    from benchmarks.histories import penchant
+def on_counts(folder, title):
+    """Then from a file to a model, each in a new process. Penchant also measures held-out rows."""
+    settings = yield from compare_fits(
+        title, complete_journey(folder, "--dates", max(sized(50), 3))
+    )
+    path = complete_journey(folder, "--every", "1d", "--dates", sized(200))
+    frame = pd.read_parquet(path).tail(400_000)
+    frame.to_parquet(path, index=False)
+    pl.read_parquet(path).write_csv(path.with_suffix(".csv"))
+    frame.tail(5000).to_parquet(first := folder / "first.parquet", index=False)
+    for file in (first, path, path.with_suffix(".csv")):
+        ours = penchant(folder, "train", "m", file, "--linear", "--l2", 1).seconds
+        theirs = python(folder, scikit_trainer.__file__, file, json.dumps(settings)).seconds
+        if file != first:  # That one compiles both sides' bytecode.
+            yield _row(
+                f"`train --linear`, {len(frame):,} rows of {file.suffix}", ours, theirs, settings
+            )
 
-    ours = timed(lambda: penchant(path.parent, "train", "m", path, "--linear", "--l2", 1))[0]
-    peer = [sys.executable, "-m", "benchmarks.training", "--peer", path, json.dumps(settings)]
-    report(f"the whole command, {path.suffix}", ours, timed(lambda: subprocess.check_call(peer))[0])
+
+def on_tokens(folder, title, categories):
+    return compare_fits(title, wide_tokens(folder, sized(100_000), categories))
 
 
 def wide_tokens(folder, rows, categories, fields=26):
@@ -145,38 +131,18 @@ def wide_tokens(folder, rows, categories, fields=26):
     return folder / "wide.parquet"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", choices=["counts", "tokens", "command"])
-    parser.add_argument("--peer", nargs=2, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.peer:
-        path, settings = options.peer
-        is_csv = path.endswith(".csv")
-        frame = pd.read_csv(path, engine="pyarrow") if is_csv else pd.read_parquet(path)
-        peer_fit(*peer_matrix(frame), *json.loads(settings))
-        return
-    # Imported here, so that the peer's own process does not pay for them.
-    import polars as pl
-
-    from benchmarks.histories import complete_journey
-
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        if options.only != "tokens":
-            settings = compare_fits("Complete Journey", complete_journey(folder, "--dates", 50))
-        if options.only in (None, "command"):
-            path = complete_journey(folder, "--every", "1d", "--dates", 200)
-            frame = pd.read_parquet(path).tail(400_000)
-            print(f"\nComplete Journey: {len(frame):,} rows")
-            frame.to_parquet(path, index=False)
-            compare_commands(path, settings)
-            pl.read_parquet(path).write_csv(path.with_suffix(".csv"))
-            compare_commands(path.with_suffix(".csv"), settings)
-        if options.only in (None, "tokens"):
-            for categories in (18, 1):
-                compare_fits("Wide tokens", wide_tokens(folder, 100_000, categories))
-
+TABLES = [
+    Table(
+        "fitting",
+        "job | seconds | scikit-learn | ratio | its solver, tolerance, floats and processes",
+        lambda folder, title, job: job(folder, title),
+        {
+            "Complete Journey": on_counts,
+            "wide tokens": partial(on_tokens, categories=18),
+            "wide tokens, 1 category": partial(on_tokens, categories=1),
+        },
+    )
+]
 
 if __name__ == "__main__":
-    main()
+    run_tables(TABLES)

@@ -10,8 +10,9 @@ import polars as pl
 from msgspec.structs import replace
 
 from benchmarks import streams
-from benchmarks.load import FRESH, load, penchant_scorer
+from benchmarks.load import alternately, penchant_scorer
 from benchmarks.standard import Shape
+from benchmarks.tables import print_heads, print_row
 from penchant.model.forest import LEAF, LEAVES
 from penchant.model.model import Model
 from penchant.model.rows import Rows
@@ -44,7 +45,7 @@ def read(frame):
 
 
 def quality(sets=SETS, variants=VARIANTS):
-    print(f"| set | --linear | {' | '.join(variants)} | below --linear | below LR |")
+    print_heads(f"set | --linear | {' | '.join(variants)} | below --linear | below LR")
     for rows in sets:
         spec, data = read(rows())
         parts = split(data, 0.2, 100_000)
@@ -54,7 +55,7 @@ def quality(sets=SETS, variants=VARIANTS):
         tested = {name: parts.measured(spec, one.probabilities) for name, one in outcomes.items()}
         cells = [f"{one.shares_of_entropy().sum():.4f}" for one in tested.values()]
         cells += [str(gain(tested["GBDT+LR"], tested[other])) for other in ("linear", "LR")]
-        print(f"| {rows.__name__} | {' | '.join(cells)} |", flush=True)
+        print_row(rows.__name__, *cells)
 
 
 @dataclass(frozen=True)
@@ -87,15 +88,14 @@ def kernel_times():
 
 
 def serving():
-    requests = [{"id": FRESH, "features": features} for features in Shape().features(1000)]
-    rates = []
-    for shape in (Shape(), WithTrees()):
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            penchant_scorer(Path(folder), shape) as (_, url),
-        ):
-            rates.append(load(f"{url}/predict", requests).rate)
-    plain, leafy = rates
+    requests = Shape().requests(1000)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        penchant_scorer(Path(folder, "plain"), Shape()) as (_, without),
+        penchant_scorer(Path(folder, "trees"), WithTrees()) as (_, with_trees),
+    ):
+        targets = [(f"{url}/predict", requests) for url in (without, with_trees)]
+        plain, leafy = (load.rate for load in alternately(*targets))
     print(f"{plain:,.0f} requests/s plain, and {leafy:,.0f} with 100 trees: {leafy / plain:.0%}")
 
 

@@ -2,30 +2,49 @@
 
 import time
 
+import polars as pl
 import vowpalwabbit
 
-
-def write_wabbit_file(path, rows, labels):
-    """`labels` has a 0 or 1 for each row and category."""
-    with path.open("w") as file:
-        for features, own in zip(rows, labels.tolist(), strict=True):
-            positives = ",".join(str(at) for at, label in enumerate(own) if label)
-            target = positives if len(own) > 1 else 2 * own[0] - 1
-            print(
-                target, "|", *(_terms(name, value) for name, value in features.items()), file=file
-            )
+from benchmarks.standard import LABELS
 
 
-def wabbit_seconds(path, categories):
+def with_a_positive(frame):
+    """Of several categories, Vowpal Wabbit learns nothing from a row without a positive."""
+    names = frame.select(LABELS).columns
+    if len(names) == 1:
+        return frame
+    turn, lacking = pl.int_range(pl.len()) % len(names), pl.sum_horizontal(names) == 0
+    return frame.with_columns(
+        pl.col(name) | (lacking & (turn == at)).cast(pl.Int8) for at, name in enumerate(names)
+    )
+
+
+def write_wabbit_file(frame, path):
+    """Returns the arguments that learn from it."""
+    names = frame.select(LABELS).columns
+    arguments = ["--quiet", "--loss_function", "logistic", "-d", str(path)]
+    if len(names) == 1:
+        label = 2 * pl.col(names[0]).cast(pl.Int8) - 1
+    else:
+        positives = [pl.when(pl.col(name) == 1).then(at) for at, name in enumerate(names)]
+        label = pl.concat_str(positives, separator=",", ignore_nulls=True)
+        arguments += ["--multilabel_oaa", str(len(names))]
+    cells = [_terms(name, dtype) for name, dtype in frame.drop(LABELS).schema.items()]
+    lines = frame.lazy().select(pl.concat_str(label, pl.lit("|"), *cells, separator=" "))
+    lines.sink_csv(path, include_header=False, quote_style="never")
+    return arguments
+
+
+def wabbit_seconds(arguments):
     """Reading and learning, without the start of a process."""
-    reduction = ["--multilabel_oaa", str(categories)] if categories > 1 else []
-    arguments = ["--quiet", "--loss_function", "logistic", "-d", str(path), *reduction]
     started = time.perf_counter()
     vowpalwabbit.Workspace(arg_list=arguments).finish()
     return time.perf_counter() - started
 
 
-def _terms(name, value):
-    if isinstance(value, list):
-        return " ".join(f"{name}={token}" for token in value)
-    return f"{name}={value}" if isinstance(value, str) else f"{name}:{value}"
+def _terms(name, dtype):
+    if dtype == pl.List:
+        return f"{name}=" + pl.col(name).list.join(f" {name}=")
+    if dtype == pl.String:
+        return f"{name}=" + pl.col(name).str.replace_all("[ :|]", "_")
+    return f"{name}:" + pl.col(name).cast(pl.String)
