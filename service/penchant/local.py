@@ -126,7 +126,7 @@ class LocalModel:
         write_portable(Path(file), self._model, self.policy.thresholds)
 
     def _named(self, probabilities: list[float]) -> dict[str, float]:
-        return dict(zip(self._model.spec.categories, probabilities))  # noqa: B905 (a tenth of a call)
+        return dict(zip(self._model.spec.categories, probabilities))  # noqa: B905, for speed
 
 
 def load(source: Location, registry: Location | None = None) -> LocalModel:

@@ -12,6 +12,7 @@ from datetime import datetime
 import httpx
 import numpy as np
 import pytest
+import uvloop
 
 from penchant import AsyncClient, Client
 from penchant.client import Undelivered, exchange, feedback
@@ -261,6 +262,23 @@ def test_threads_share_a_client_that_sends_in_the_background(known, network, lea
             list(threads.map(lambda age: client.label({"age": age}, FOOD), range(400)))
         wait_for(lambda: len({one["id"] for body in network.bodies[:] for one in body}) == 400)
     assert learned() == 400
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_callers_that_share_a_client_each_get_their_own_reply(known, run):
+    async def from_tasks():
+        async with AsyncClient(known.url, "shop", trust_env=False, timeout=60) as client:
+            for turns in range(20):  # Some are cancelled while their reply is on its way.
+                call = asyncio.create_task(client.predict({}, id="cancelled"))
+                for _ in range(turns):
+                    await asyncio.sleep(0)
+                call.cancel()
+                assert (await client.predict({}, id=turns)).id == turns
+            return await asyncio.gather(*(client.predict({}, id=at) for at in range(500)))
+
+    assert [reply.id for reply in run(from_tasks())] == [*range(500)]
+    with Client(known.url, "shop", trust_env=False) as client, ThreadPoolExecutor(8) as threads:
+        assert [*threads.map(lambda at: client.predict({}, id=at).id, range(500))] == [*range(500)]
 
 
 def test_a_task_sends_in_the_background_and_a_cancelled_flush_loses_nothing(
