@@ -47,7 +47,7 @@ def learned():
 
 @given(features=ROWS, by=st.sampled_from(["feature", "term"]))
 def test_the_parts_add_up_to_the_logit_of_the_prediction(learned, features, by):
-    intercepts, _, shares = explain(learned, features, by)
+    intercepts, _, shares, _ = explain(learned, features, by)
     p = learned.predict(Rows.of([features]))[0]
     assert intercepts + shares.sum(axis=0) == pytest.approx(np.log(p / (1 - p)), abs=1e-9)
 

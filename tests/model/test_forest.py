@@ -42,7 +42,7 @@ def model():
 def test_a_leaf_is_scored_and_explained_by_its_conditions(model, features, conditions, share):
     assert model.predict(Rows.of([features]))[0, 0] == pytest.approx(1 / (1 + np.exp(-share)))
     for by in ("feature", "term"):
-        _, names, shares = explain(model, features, by)
+        _, names, shares, _ = explain(model, features, by)
         assert (names[-1], shares[-1, 0]) == (conditions, pytest.approx(share))
 
 

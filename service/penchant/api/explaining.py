@@ -1,8 +1,10 @@
 """`explain`: what `predict` answers, with each feature's share of each logit."""
 
-from typing import Annotated
+from collections.abc import Iterable
+from typing import Annotated, TypeVar
 
 import msgspec
+import numpy as np
 from msgspec import Meta
 
 from penchant.api.arms import answer_each
@@ -11,7 +13,6 @@ from penchant.api.scoring import PredictRequest
 from penchant.api.service import Service
 from penchant.errors import Invalid
 from penchant.model import explaining
-from penchant.model.compiled import Floats
 from penchant.model.model import Scorer
 from penchant.model.rows import Rows
 from penchant.model.spec import check_categories
@@ -30,6 +31,7 @@ class ExplainRequest(PredictRequest, gc=False):
     ] = "feature"
 
 
+_Value = TypeVar("_Value")
 _decode = BodyDecoder(ExplainRequest)
 
 
@@ -57,26 +59,30 @@ def _explained(replica: Replica[Scorer], request: ExplainRequest, room: int) -> 
         probabilities = model.predict(Rows.of([features]))[0]
     except Invalid as error:
         raise Invalid(str(error), "features", *error.field[1:]) from None
-    intercepts, names, shares = explaining.explain(model, features, request.by)
+    intercepts, names, shares, unknown = explaining.explain(model, features, request.by)
     if len(names) * len(columns) > room:
         raise Invalid(
             f"a reply holds at most {MOST_CONTRIBUTIONS:,} contributions; "
             "ask for fewer `categories`, or send a shorter array"
         )
 
-    def by_category(values: Floats) -> dict[str, float]:
-        return dict(zip(columns, values[list(columns.values())].tolist(), strict=True))
+    wanted = list(columns.values())
+    totals = np.array([probabilities, intercepts + shares.sum(axis=0), intercepts])[:, wanted]
+    shares = shares.T[wanted]
+    order = np.argsort(-np.abs(shares), kind="stable")
+    ranked = np.array(names, object)[order].tolist(), np.take_along_axis(shares, order, 1).tolist()
 
-    def strongest_first(column: Floats) -> dict[str, float]:
-        return dict(sorted(zip(names, column.tolist(), strict=True), key=lambda one: -abs(one[1])))
+    def by_category(values: Iterable[_Value]) -> dict[str, _Value]:
+        return dict(zip(columns, values, strict=True))
 
+    chances, logits, starts = map(by_category, totals.tolist())
     return Explanation(
         id=request.id,
         version=replica.version,
         revision=replica.state.revision,
-        probabilities=by_category(probabilities),
-        logits=by_category(intercepts + shares.sum(axis=0)),
-        intercepts=by_category(intercepts),
-        contributions={name: strongest_first(shares[:, at]) for name, at in columns.items()},
-        unknown_features=model.encoder.unknown_names(features),
+        probabilities=chances,
+        logits=logits,
+        intercepts=starts,
+        contributions=by_category(map(dict, map(zip, *ranked))),
+        unknown_features=unknown,
     )

@@ -29,6 +29,7 @@ class Encoder:
     def __init__(self, spec: Spec) -> None:
         self.table = Table(terms.FEATURE_COLUMNS)
         self._edges = np.empty(0)
+        self._names: list[str] = []
         self._layout: Layout | None = None
         self.table.put([0], np.array([_settings(Feature("number", raw=True, scale=1.0))]), [""])
         self.declare(spec.features)
@@ -49,6 +50,14 @@ class Encoder:
                 self.table.lookup, self._edges, self._crosses, self._forest
             )
         return layout
+
+    @property
+    def names(self) -> list[str]:
+        """That of each row of the table, which only ever grows."""
+        self._names[len(self._names) :] = map(
+            self.table.name, range(len(self._names), len(self.table))
+        )
+        return self._names
 
     def features(self) -> dict[str, Feature]:
         """Every feature with a kind, declared or seen, with its present centre and scale."""

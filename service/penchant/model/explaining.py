@@ -1,20 +1,21 @@
 """Why a model says what it says: each part of a row's logits, and its strongest weights."""
 
+import itertools
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from penchant.model.compiled import Floats
-from penchant.model.forest import LEAVES
+from penchant.model.compiled import Floats, entry_point
 from penchant.model.hashing import key_of
 from penchant.model.learning import SOURCE
-from penchant.model.model import Model, Scorer, Term
+from penchant.model.model import Model, Scorer
 from penchant.model.rows import Features, Rows
 from penchant.model.table import MISSING
 from penchant.model.terms import CENTRE, RAW, SCALE, encode, scratch
 from penchant.model.wording import describe
 
 Grouping = Literal["feature", "term"]
+_encode = entry_point(encode)
 
 
 class Parts(NamedTuple):
@@ -23,6 +24,7 @@ class Parts(NamedTuple):
     intercepts: Floats
     names: list[str]
     shares: Floats  # A row for each name.
+    unknown: list[str]  # The features that the model has not learned.
 
 
 class Weight(NamedTuple):
@@ -39,19 +41,22 @@ def explain(model: Scorer, features: Features, by: Grouping = "feature") -> Part
     A leaf belongs to no one feature, so it is always named by its conditions.
     """
     terms, layout = scratch.terms, model.encoder.layout
-    count, _ = encode(layout, Rows.of([features]).data, 0, terms)
+    count, unknown = _encode(layout, Rows.of([features]).data, 0, terms)
     if count < 0:
-        count, _ = encode(layout, model.encoder.conform(features).data, 0, terms)
+        count, unknown = _encode(layout, model.encoder.conform(features).data, 0, terms)
     rows = model.table.rows(terms.keys[1:count])
-    values = np.where(rows == MISSING, 0.0, terms.values[1:count])
-    names = [
-        term[0] if by == "feature" and term[0] != LEAVES else describe(model, term)
-        for term in _encoded(model, count)
-    ]
-    places = {name: place for place, name in enumerate(dict.fromkeys(names))}
-    shares = np.zeros((len(places), len(model.categories)))
-    np.add.at(shares, [places[name] for name in names], model.weights[rows] * values[:, None])
-    return Parts(model.weights[0].copy(), list(places), shares)
+    shares = model.weights[rows] * np.where(rows == MISSING, 0.0, terms.values[1:count])[:, None]
+    names = _names(model, count, by)
+    if len(places := dict(zip(dict.fromkeys(names), itertools.count()))) < len(names):
+        own = np.fromiter(map(places.get, names), np.int64, len(names))
+        order = own.argsort(kind="stable")
+        shares = np.add.reduceat(shares[order], own[order].searchsorted(range(len(places))))
+    return Parts(
+        model.weights[0].copy(),
+        list(places),
+        shares + 0.0,  # Not -0.
+        model.encoder.unknown_names(features) if unknown else [],
+    )
 
 
 def strongest(model: Model, category: str, top: int, feature: str | None = None) -> list[Weight]:
@@ -85,12 +90,13 @@ def strongest(model: Model, category: str, top: int, feature: str | None = None)
     ]
 
 
-def _encoded(model: Scorer, count: int) -> list[Term]:
-    """The terms that were last encoded, less the intercept."""
-    terms, name = scratch.terms, model.encoder.table.name
-    ends = terms.text_offsets[1 : count + 1].tolist()
-    text = terms.text[: ends[-1]].tobytes()
-    return [
-        (name(~source), None) if source < 0 else (name(source), text[start:end].decode())
-        for source, start, end in zip(terms.sources[1:count].tolist(), ends, ends[1:], strict=False)
-    ]
+def _names(model: Scorer, count: int, by: Grouping) -> list[str]:
+    """Of the terms that were last encoded, less the intercept."""
+    terms, sources = scratch.terms, scratch.terms.sources[1:count]
+    names = list(map(model.encoder.names.__getitem__, np.maximum(sources, ~sources).tolist()))
+    leaves = model.spec.forest.trees if model.spec.forest else 0  # They come last.
+    for at in range(0 if by == "term" else len(names) - leaves, len(names)):
+        start, end = terms.text_offsets[at + 1 : at + 3]
+        token = None if sources[at] < 0 else terms.text[start:end].tobytes().decode()
+        names[at] = describe(model, (names[at], token))
+    return names

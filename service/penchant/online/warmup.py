@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from penchant.model.explaining import explain
 from penchant.model.json_rows import pack_plain
-from penchant.model.model import Model, Scorer
+from penchant.model.model import Model
 from penchant.model.quality import Quality
 from penchant.model.ranking import Candidates
 from penchant.model.rows import Rows
@@ -17,9 +18,10 @@ _ROWS = Rows.of([{"number": "1", "token": "a"}])
 
 
 def warm_scoring() -> None:
-    scorer = Scorer(_SPEC)
+    scorer = Model(_SPEC).twin()
     scorer.table.reserve(100, 0)
     scorer.predict(_ROWS)
+    explain(scorer, {"number": 1})
     Candidates(pack_plain([b"{}", b"{}"])).predict(scorer)
 
 
