@@ -12,13 +12,12 @@ from penchant.training.read_ahead import read_ahead
 from penchant.training.streaming.pieces import Reader
 from penchant.training.tables.cells import as_names
 from penchant.training.tables.examples import Batch, Examples
-from penchant.training.tables.json_lines import JsonLines
 from penchant.training.tables.source import Chunk
 
 
 def score_frames(model: Scorer, examples: Examples, keep: Sequence[str]) -> Iterator[pl.DataFrame]:
     """The extra columns in `keep` that the file has, and then one for each category."""
-    as_text = isinstance(examples.source, JsonLines)  # Its types can change from line to line.
+    as_text = not examples.source.has_fixed_types
     for batch, rows in read_ahead((batch, batch.rows()) for batch in examples.batches()):
         yield _scored(model, keep, as_text, batch, rows)
 
@@ -27,7 +26,7 @@ def score_pieces(
     model: Scorer, examples: Examples, keep: Sequence[str], read: Reader
 ) -> Iterator[pl.DataFrame]:
     """The same frames, scored wherever `read` puts the pieces."""
-    as_text = isinstance(examples.source, JsonLines)
+    as_text = not examples.source.has_fixed_types
 
     def score(chunk: Chunk) -> pl.DataFrame:
         batch = examples.batch(chunk)

@@ -1,6 +1,8 @@
 """JSON Lines of flat rows or of labelled events, whose labels become `label_*` columns."""
 
 import itertools
+import json
+from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,62 +13,125 @@ import polars as pl
 
 from penchant.errors import Invalid
 from penchant.model.spelling import token_text
+from penchant.training.tables import json_cells
+from penchant.training.tables.json_cells import (
+    BOOLEAN,
+    FRACTION,
+    INTEGER,
+    ITEMS,
+    LIST,
+    TEXT,
+    Cells,
+    Name,
+)
+from penchant.training.tables.labels import PREFIX
 from penchant.training.tables.source import LONGEST_ROW, Chunk, Places, Source
 
 BLOCK_BYTES = 4 * 2**20
 _CELLS = 2**22  # In a chunk, so that rows with few of many names still fit in memory.
-_DTYPES = {str: pl.String, bool: pl.Boolean, int: pl.Int64, float: pl.Float64}
-_decode = msgspec.json.Decoder(dict[str, Any]).decode
+_PLAIN_COLUMNS: dict[int, pl.DataType] = {  # Those that polars reads without loss.
+    TEXT: pl.String(),
+    BOOLEAN: pl.Boolean(),
+    INTEGER: pl.Int64(),
+    FRACTION: pl.Float64(),
+    FRACTION | INTEGER: pl.Float64(),
+    LIST | TEXT << ITEMS: pl.List(pl.String),
+    LIST | INTEGER << ITEMS: pl.List(pl.Int64),
+}
+_FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class _Unread(msgspec.Struct):
+    """Any object. Decoding one checks its syntax, and builds none of its values."""
+
+
+_check_syntax = msgspec.json.Decoder(_Unread).decode
+_decode_row = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class JsonLines(Source):
+    has_fixed_types = False
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        names: dict[str, Any] = {}
-        for rows, _ in self._rows(10_000):
-            for row in rows:
-                names.update(row)
-        self._set_columns(names)
+        names: dict[Name, None] = {}
+        for lines, places in self._lines(BLOCK_BYTES):
+            cells = _cells(lines, places)
+            _check_labels(cells, places)
+            names |= dict.fromkeys(cells.names)
+        self.event_features.update(text for part, text in names if part == json_cells.FEATURE)
+        self.event_fields.update(text for part, text in names if part == json_cells.BESIDE)
+        self._column_of = {
+            name: PREFIX + name.text if name.part == json_cells.LABEL else name.text
+            for name in names
+            if name.part not in (json_cells.OPENED, json_cells.UNMAPPED_LABELS)
+        }
+        self._set_columns(dict.fromkeys(self._column_of.values()))
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
-        for rows, places in self._rows(_CELLS // len(columns) + 1):
-            cells = [_column(name, [row.get(name) for row in rows], places) for name in columns]
-            yield Chunk(pl.DataFrame(cells), places)
+        order = {column: place for place, column in enumerate(columns)}
+        wanted = {name: order[one] for name, one in self._column_of.items() if one in order}
+        for lines, places in self._lines(_CELLS // len(columns) + 1):
+            arrays = zip(columns, _cells(lines, places).arrays(wanted, len(columns)), strict=True)
+            try:
+                frame = pl.DataFrame([_column(name, *array, places) for name, array in arrays])
+            except _FAULTS:  # A number too large for any float.
+                _refuse_first_fault(lines, places)
+                raise
+            yield Chunk(frame, places)
 
-    def _rows(self, most: int) -> Iterator[tuple[list[dict[str, Any]], Places]]:
+    def _lines(self, most: int) -> Iterator[tuple[list[bytes], Places]]:
+        """Those that are not blank, up to `most` at a time."""
         first, rest = 1, b""
         for block in itertools.chain(self._blocks(BLOCK_BYTES), [b"\n"]):
-            *lines, rest = (rest + block).split(b"\n")
-            numbers = [number for number, line in enumerate(lines, first) if line.strip()]
-            for start in range(0, len(numbers), most):
-                part = numbers[start : start + most]
-                rows = [self._row(lines[number - first], number) for number in part]
-                yield rows, Places(str(self.path), "line", np.array(part))
-            first += len(lines)
+            lines = block.split(b"\n")
+            lines[0] = rest + lines[0]
+            rest, lines = lines.pop(), list(map(bytes.strip, lines))
+            numbers = first + np.flatnonzero(np.fromiter(map(len, lines), np.int64, len(lines)))
+            first, lines = first + len(lines), list(filter(None, lines))
+            for start in range(0, len(lines), most):
+                part = slice(start, start + most)
+                yield lines[part], Places(str(self.path), "line", numbers[part])
             if len(rest) > LONGEST_ROW:
                 raise Invalid(f"{self.path}, line {first}: the row is over {LONGEST_ROW:,} bytes")
 
-    def _row(self, line: bytes, number: int) -> dict[str, Any]:
+
+def _cells(lines: list[bytes], places: Places) -> Cells:
+    try:
+        deque(map(_check_syntax, map(bytes.decode, lines)), maxlen=0)
+    except _FAULTS:
+        _refuse_first_fault(lines, places)
+        raise
+    return Cells(lines)
+
+
+def _refuse_first_fault(lines: list[bytes], places: Places) -> None:
+    for row, line in enumerate(lines):
         try:
-            row = _decode(line)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise Invalid(
-                f"{self.path}, line {number}: each line must be one JSON object ({error})"
-            ) from None
-        features = row.get("features")
-        if not isinstance(features, dict):
-            return row
-        labels = row.get("labels") or {}
-        if not isinstance(labels, dict):
-            raise Invalid(f"{self.path}, line {number}: `labels` must map categories to 0 or 1")
-        self.event_features.update(features)
-        beside = {name: row[name] for name in row if name not in ("features", "labels")}
-        self.event_fields.update(beside)
-        return beside | features | {f"label_{name}": label for name, label in labels.items()}
+            _decode_row(line)
+        except _FAULTS as error:
+            reason = f"each line must be one JSON object ({error})"
+            raise Invalid(f"{places.of(row)}: {reason}") from None
 
 
-def _column(name: str, values: list[Any], places: Places) -> pl.Series:
+def _check_labels(cells: Cells, places: Places) -> None:
+    """An event's labels are an object, or else something empty such as null."""
+    if (unmapped := Name(json_cells.UNMAPPED_LABELS, "labels")) in cells.names:
+        [(array, _)] = cells.arrays({unmapped: 0}, 1)
+        for row, labels in enumerate(json.loads(array)):
+            if labels:
+                raise Invalid(f"{places.of(row)}: `labels` must map categories to 0 or 1")
+
+
+def _column(name: str, array: bytes, holds: int, places: Places) -> pl.Series:
     """A column of the values' own type or, where they have several, of their text."""
+    if dtype := _PLAIN_COLUMNS.get(holds):
+        values = pl.Series([array.decode()]).str.json_decode(pl.List(dtype))[0].alias(name)
+        return values.cast(pl.List(pl.String)) if holds & LIST else values
+    return _column_of_objects(name, msgspec.json.decode(array), places)
+
+
+def _column_of_objects(name: str, values: list[Any], places: Places) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if not types:
         return pl.Series(name, values, pl.Null)
@@ -74,8 +139,6 @@ def _column(name: str, values: list[Any], places: Places) -> pl.Series:
         exact = 2**63 if types == {int} else 2**53
         if int not in types or all(abs(value) < exact for value in values if type(value) is int):
             return pl.Series(name, values, pl.Int64 if types == {int} else pl.Float64)
-    elif types in ({str}, {bool}):
-        return pl.Series(name, values, _DTYPES[types.pop()])
 
     def text(value: Any, row: int) -> str | None:
         if isinstance(value, list | dict):

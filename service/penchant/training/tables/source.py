@@ -46,6 +46,7 @@ class Source(ABC):
 
     columns: list[str]
     typed = True  # Whether the format tells the text "7" from the number 7.
+    has_fixed_types = True  # Whether a column has the same type in every chunk.
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -84,6 +85,8 @@ class Source(ABC):
         self.columns = [
             name for name in names if not re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__", name)
         ]
+        if not self.columns:
+            raise Invalid(f"{self.path} has no named columns")
         for name, uses in Counter(self.columns).items():
             if uses > 1:
                 raise Invalid(f"{self.path} has {uses} columns named {name!r}")

@@ -1,0 +1,95 @@
+import json
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from penchant.errors import Invalid
+from penchant.training.tables import json_lines
+from penchant.training.tables.formats import open_table
+
+AWKWARD = st.text('a"\\{}[],: \né北\U0001f600', max_size=4)
+VALUES = {
+    "text": AWKWARD,
+    "flag": st.booleans(),
+    "count": st.integers(-(2**63) + 1, 2**63 - 1),
+    "rate": st.floats(allow_nan=False, allow_infinity=False) | st.integers(-99, 99),
+    'seen "é"': st.lists(AWKWARD, min_size=1, max_size=3),
+}
+FEATURES = st.fixed_dictionaries({}, optional=VALUES)
+LABELS = st.dictionaries(st.sampled_from(["food", "film"]), st.integers(0, 1), min_size=1)
+SPACINGS = [{}, {"separators": (",", ":"), "ensure_ascii": False}, {"separators": (" ,\t", " : ")}]
+
+
+def read(path, *lines):
+    path.write_text("\n".join([*lines, ""]), encoding="utf-8", errors="surrogateescape")
+    source = open_table(path)
+    return [chunk.frame for chunk in source.chunks(source.columns)]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "rows.jsonl"
+
+
+@given(
+    st.lists(st.tuples(FEATURES, LABELS, st.booleans()), min_size=1, max_size=6),
+    st.sampled_from(SPACINGS),
+    st.sampled_from([7, 100, 10_000]),
+)
+@settings(max_examples=100, deadline=None)
+def test_rows_and_events_give_back_what_was_written(tmp_path_factory, rows, spacing, block):
+    lines, expected = [], []
+    for features, labels, is_event in rows:
+        expected.append(features | {f"label_{name}": one for name, one in labels.items()})
+        line = {"labels": labels, "features": features} if is_event else expected[-1]
+        lines.append(json.dumps(line, **spacing))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_lines, "BLOCK_BYTES", block)
+        frames = read(tmp_path_factory.mktemp("lines") / "rows.jsonl", *lines)
+    found = [row for frame in frames for row in frame.to_dicts()]
+    assert [
+        {name: value for name, value in row.items() if value not in (None, [None])} for row in found
+    ] == expected
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([2**53 + 1, 1], pl.Series([2**53 + 1, 1])),
+        ([2**53 + 1, 0.5], pl.Series(["9007199254740993", "0.5"])),
+        ([2**64 + 1, 7.0], pl.Series(["18446744073709551617", "7"])),
+        ([[2**53 + 1], [3]], pl.Series([["9007199254740993"], ["3"]])),
+        (["31", 31, True], pl.Series(["31", "31", "true"])),
+    ],
+)
+def test_integers_never_pass_through_floats_and_text_stays_text(path, values, expected):
+    [frame] = read(path, *(json.dumps({"a": value}) for value in values))
+    assert frame["a"].equals(expected, check_dtypes=True)
+
+
+def test_of_two_values_a_feature_or_else_the_later_counts(path):
+    lines = '{"a":1,"\\u0061":2}', '{"features":{"a":3},"a":4,"labels":null}'
+    assert read(path, *lines)[0].to_dict(as_series=False) == {"a": [2, 3]}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"a":1} {"a":2}', "each line must be one JSON object"),
+        ("[1]", "each line must be one JSON object"),
+        ('{"a":1e999}', "out of range"),
+        ('{"a":"Orl\udce9ans"}', "UTF-8"),
+        ('{"a":[[1]]}', "flat list of tokens"),
+        ('{"features":{},"labels":["food"]}', "`labels` must map"),
+    ],
+)
+def test_a_bad_line_is_named(path, line, message):
+    with pytest.raises(Invalid, match=f"line 3.*{message}"):
+        read(path, '{"a":1}', "", line, '{"a":2}')
+
+
+def test_objects_without_names_are_no_table(path):
+    with pytest.raises(Invalid, match="has no named columns"):
+        read(path, "{}", "{}")
