@@ -57,7 +57,7 @@ def test_a_late_bad_row_leaves_the_old_output(score, tmp_path, out):
 
 def test_missing_features_are_named(score):
     assert "lacks 'age'" in score("id,city\n1,Paris\n", "p.csv").err
-    assert "none of the features" in score("id,town\n1,Paris\n", "p.csv").err
+    assert "none of the model's features" in score("id,town\n1,Paris\n", "p.csv").err
 
 
 def test_the_input_is_never_overwritten(score, tmp_path):

@@ -254,6 +254,7 @@ def test_a_bad_cell_is_named_with_its_line_and_leaves_nothing(train, penchant, c
         (("--best-f1", "--target-recall", 0.5), "only one of"),
         (("--target-precision", 30), "at most 1"),
         (("--cross", "city,prise"), "did you mean 'price'"),
+        (("--weight", "prise"), "--weight: "),
         (("--report", "no/such/report.html"), "a folder that exists"),
     ],
 )

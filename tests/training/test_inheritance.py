@@ -1,6 +1,8 @@
 import polars as pl
 import pytest
+from scipy.stats import entropy
 
+from penchant import load
 from tests.training.simulated import saved, shoppers
 
 SPEC = """
@@ -9,6 +11,10 @@ max_weights = 5000
 update = { rule = "textbook" }
 features = { leak = "ignored", visits = "token" }
 """
+WEIGHTED = pl.DataFrame({"x": "a", "w": [3, 1] * 150, "label_a": [1, 0] * 150}).with_columns(
+    day=pl.int_range(300) // 30
+)
+WEIGHTED_LOSS = entropy([0.75, 0.25])
 
 
 @pytest.fixture
@@ -42,6 +48,69 @@ def test_a_dropped_column_stays_out(train, penchant, tmp_path, command):
     frame = shoppers(500).with_columns(leak="label_food")
     penchant(command, "shop", saved(frame, tmp_path / "first.csv"), "--drop", "leak")
     assert train(frame).features["leak"].kind == "ignored"
+
+
+@pytest.fixture
+def facts(penchant, tmp_path):
+    def run(command, frame, *flags):
+        return penchant(command, "shop", saved(frame, tmp_path / "rows.csv"), *flags, "--json").json
+
+    return run
+
+
+@pytest.mark.parametrize("between", [None, "replay", "spec", "streamed"])
+def test_the_weights_and_times_are_found_as_before(facts, tmp_path, between):
+    facts("train", WEIGHTED, "--weight", "w", "--time", "day")
+    (tmp_path / "shop.toml").write_text("max_weights = 5000")
+    if between == "replay":
+        assert facts("replay", WEIGHTED, "--promote")["kinds"] == {"x": "token"}
+    flags = {"spec": ("--spec", tmp_path / "shop.toml"), "streamed": ("--memory", 0)}
+    again = facts("train", WEIGHTED, *flags.get(between, ()), "--promote", "--force")
+    assert (again["kinds"], again["held_out_since"]) == ({"x": "token"}, "8")
+    assert load("shop").predict({"x": "a", "w": 1})["a"] == pytest.approx(0.75, abs=1e-3)
+    assert "Column 'w' gives each row's weight" in again["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "kind"),
+    [
+        (("--numbers", "w"), "number"),
+        (("--drop", "w"), "ignored"),
+        (("--weight", "one"), "ignored"),
+    ],
+)
+def test_a_flag_gives_the_weight_column_another_use(facts, flags, kind):
+    facts("train", WEIGHTED, "--weight", "w", "--time", "day")
+    again = facts("train", WEIGHTED.with_columns(one=1), *flags)
+    assert again["kinds"]["w"] == kind
+    assert again["log_loss"] != pytest.approx(WEIGHTED_LOSS, abs=0.01)
+
+
+def test_a_spec_can_make_the_weight_column_a_feature(facts, tmp_path):
+    facts("train", WEIGHTED, "--weight", "w")
+    (tmp_path / "shop.toml").write_text('features = { w = "token" }')
+    assert facts("train", WEIGHTED, "--spec", tmp_path / "shop.toml")["kinds"]["w"] == "token"
+
+
+def test_a_file_without_the_weights_says_so_and_they_stay_no_feature(facts):
+    facts("train", WEIGHTED, "--weight", "w")
+    assert "lacks 'w'" in facts("train", WEIGHTED.drop("w"), "--promote", "--force")["notes"][0]
+    assert facts("train", WEIGHTED)["kinds"]["w"] == "ignored"
+
+
+def test_evaluate_weighs_and_dates_rows_as_training_did(facts):
+    facts("train", WEIGHTED, "--weight", "w", "--time", "day")
+    found = facts("evaluate", WEIGHTED.tail(60))
+    assert found["log_loss"] == pytest.approx(WEIGHTED_LOSS, abs=1e-3)
+    assert "60 of these rows" in found["notes"][-1]
+    assert facts("evaluate", WEIGHTED, "--drop", "w")["calibration"] == pytest.approx(1.5, abs=0.01)
+
+
+def test_a_dropped_as_of_stays_unread_until_it_is_asked_for(facts):
+    frame = WEIGHTED.rename({"day": "as_of"})
+    facts("train", frame, "--drop", "as_of")
+    assert facts("train", frame)["held_out_since"] is None
+    assert facts("train", frame, "--time", "as_of")["held_out_since"] == "8"
 
 
 @pytest.mark.parametrize("flags", [(), ("--linear",), ("--trees", "gbdt")])

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from penchant.cli.evaluate import WeightOption
 from penchant.cli.options import JsonOption, comma_list, report
 from penchant.cli.progress import progress
 from penchant.cli.table_options import (
@@ -17,6 +16,7 @@ from penchant.cli.table_options import (
     TableFile,
     TimeOption,
     TokensOption,
+    WeightOption,
     choices,
 )
 from penchant.errors import Invalid
@@ -64,11 +64,10 @@ def compare(
     declared = read_spec_file(spec)[0] if spec else Spec(())
     examples = Examples(
         file,
-        choices(labels, classes, tokens, numbers, drop),
+        choices(labels, classes, tokens, numbers, drop, weight, time),
         declared.features,
         () if labels else declared.categories,
         softmax=declared.softmax,
-        keep=[column for column in (weight, time) if column],
     )
     with progress("Reading", as_json) as show:
         data = read_dataset(examples, weight, time, show)

@@ -1,37 +1,23 @@
 """`penchant evaluate`: measure a model on a labelled file, and release it if it holds up."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from penchant.cli.judging import ForceOption, ReportOption, check_report_path, refusal
 from penchant.cli.options import DEFAULT_REGISTRY, JsonOption, Reference, RegistryOption, report
 from penchant.cli.progress import progress
-from penchant.cli.table_options import ClassesOption, DropOption, LabelsOption, TableFile, choices
+from penchant.cli.table_options import (
+    ClassesOption,
+    DropOption,
+    LabelsOption,
+    TableFile,
+    WeightOption,
+    choices,
+)
 from penchant.errors import Invalid
 
 commands = typer.Typer()
-
-WeightOption = Annotated[
-    str | None, typer.Option(metavar="COL", help="A column that says how much each row counts.")
-]
-ReportOption = Annotated[
-    Path | None,
-    typer.Option("--report", metavar="FILE.html", help="Write a page with plots and weights."),
-]
-ForceOption = Annotated[
-    bool, typer.Option("--force", help="With --promote, release it even if it is worse.")
-]
-
-
-def check_report_path(path: Path | None, data: Path) -> None:
-    """Before the work, so that none is wasted."""
-    if path is None:
-        return
-    if path.is_dir() or not path.parent.is_dir():
-        raise Invalid(f"--report: {path} must name a file in a folder that exists")
-    if path.resolve() == data.resolve():
-        raise Invalid(f"--report would overwrite {data}")
 
 
 @commands.command()
@@ -62,6 +48,7 @@ def evaluate(
     from penchant.training.evaluation.measures import as_facts
     from penchant.training.evaluation.report import write_report
     from penchant.training.evaluation.table import aligned, figure_rows
+    from penchant.training.inheritance import remembered_by
 
     check_report_path(report_file, file)
     if promote and "@" not in reference:
@@ -73,11 +60,10 @@ def evaluate(
     needs_release = promote and version != release.version
     rivals = [models.load(name, Scorer).model] if needs_release and not force else []
 
-    remembered = choices(**manifest.details.get("label_flags", {}))
-    asked = choices(labels, classes, drop=drop)
-    examples, notes = examples_for(file, asked, remembered, [model, *rivals], weight)
+    asked = choices(labels, classes, drop=drop, weight=weight)
+    examples, notes = examples_for(file, asked, remembered_by(manifest), [model, *rivals])
     with progress("Reading", as_json) as show:
-        data = read_dataset(examples, weight, None, show)
+        data = read_dataset(examples, examples.choices.weight, examples.choices.time, show)
     rows = data.weights > 0
     predictions = data.predictions(model, rows, model.categories)
     figures = predictions.figures(policy_for(loaded, release).thresholds)
@@ -97,7 +83,4 @@ def evaluate(
     parts = [f"{loaded}, on {predictions.rows:,} rows:", aligned(figure_rows(figures)), *notes]
     report(as_json, facts | as_facts(figures), "\n\n".join(parts))
     if objection:
-        raise Invalid(
-            f"{name} version {version} was not released: {objection}. "
-            "Add --force to release it all the same"
-        )
+        raise refusal(f"{name} version {version} was not released", objection)

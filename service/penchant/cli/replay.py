@@ -60,6 +60,7 @@ def replay(
     from penchant.registry.releasing import publish
     from penchant.registry.spec_file import read_spec_file
     from penchant.training.evaluation.gate import learned_by
+    from penchant.training.inheritance import as_details, remembered_by
     from penchant.training.replay import replay
     from penchant.training.tables.examples import Examples
     from penchant.training.tables.source import listing
@@ -72,16 +73,16 @@ def replay(
         loaded = registry.load(reference, Model)
         model, start, wishes = loaded.model, str(loaded), Wishes()
         manifest = registry.manifest(name, loaded.version)
-        before, label_flags = learned_by(manifest), manifest.details.get("label_flags", {})
+        before, remembered = learned_by(manifest), remembered_by(manifest)
         declared = model.encoder.features()
         examples = Examples(file, flags, declared, model.categories, softmax=model.spec.softmax)
     else:
         spec, wishes = read_spec_file(spec_file) if spec_file else (Spec(()), Wishes())
         examples = Examples(file, flags, spec.features, spec.categories, softmax=spec.softmax)
         model = Model(replace(spec, categories=examples.categories, softmax=examples.softmax))
-        start, before, label_flags = "a new model", None, {}
+        start, before, remembered = "a new model", None, choices()
     if labels or classes:
-        label_flags = {"labels": labels, "classes": classes}
+        remembered = remembered._replace(labels=flags.labels, classes=flags.classes)
     # Or online learning, and the next fit, would take up what was dropped.
     dropped = {examples.source.column(column, "--drop") for column in flags.drop}
     unknown = sorted(dropped - model.encoder.features().keys())
@@ -98,7 +99,7 @@ def replay(
         "categories": {category: asdict(found) for category, found in measures.items()},
     }
     origin = f"replay of {file.name} on {start}"
-    details = figures | {"label_flags": label_flags, "learned": to_builtins(learned)}
+    details = figures | as_details(remembered) | {"learned": to_builtins(learned)}
     published = publish(registry, name, model, origin, wishes, details, release=promote)
 
     kinds = {feature: found.kind for feature, found in examples.features.items()}

@@ -17,7 +17,6 @@ from penchant.cli.options import (
 from penchant.cli.progress import progress
 from penchant.cli.spark import SparkOption, open_source
 from penchant.cli.table_options import OutOption, TableFile
-from penchant.errors import Invalid
 
 commands = typer.Typer()
 
@@ -40,6 +39,7 @@ def score(
 
     from penchant.model.model import Scorer
     from penchant.registry.registry import Registry
+    from penchant.training.dataset import missing_features
     from penchant.training.scores import score_frames, score_pieces
     from penchant.training.tables.examples import Examples
     from penchant.training.tables.output import check_output, write_table
@@ -52,13 +52,7 @@ def score(
     examples = Examples(
         source, declared=declared, labelled=False, only_declared=True, keep=comma_list(keep)
     )
-    missing = [
-        name
-        for name, feature in declared.items()
-        if feature.kind != "ignored" and name not in examples.features
-    ]
-    if missing and not examples.features:
-        raise Invalid(f"{file} has none of the features of {loaded}: {listing(missing)}")
+    missing = missing_features(loaded.model, examples.features, file)
     kept = list(dict.fromkeys(["user", "id", *comma_list(keep)]))
     rows = 0
 

@@ -39,6 +39,9 @@ SpecOption = Annotated[
     Path | None,
     typer.Option("--spec", metavar="FILE.toml", help="Kinds, bins and crosses of features."),
 ]
+WeightOption = Annotated[
+    str | None, typer.Option(metavar="COL", help="A column that says how much each row counts.")
+]
 TimeOption = Annotated[
     str | None, typer.Option(metavar="COL", help="Hold out the latest rows. By default, as_of.")
 ]
@@ -53,7 +56,10 @@ def choices(
     tokens: str | None = None,
     numbers: str | None = None,
     drop: str | None = None,
+    weight: str | None = None,
+    time: str | None = None,
 ) -> "Choices":
     from penchant.training.tables.examples import Choices
 
-    return Choices(comma_list(labels), classes, *map(comma_list, (tokens, numbers, drop)))
+    kinds = comma_list(tokens), comma_list(numbers), comma_list(drop)
+    return Choices(comma_list(labels), classes, *kinds, weight, time)

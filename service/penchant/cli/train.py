@@ -2,11 +2,11 @@
 
 from enum import StrEnum
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from penchant.cli.evaluate import ForceOption, ReportOption, WeightOption, check_report_path
+from penchant.cli.judging import ForceOption, ReportOption, check_report_path, refusal
 from penchant.cli.options import (
     DEFAULT_REGISTRY,
     JsonOption,
@@ -29,18 +29,12 @@ from penchant.cli.table_options import (
     TableFile,
     TimeOption,
     TokensOption,
+    WeightOption,
     choices,
 )
 from penchant.errors import Invalid
 
-if TYPE_CHECKING:
-    from penchant.training.run import Trained
-
 commands = typer.Typer()
-
-_HEADINGS = {"number": "Numbers", "token": "Tokens", "cross": "Crosses", "ignored": "Ignored"}
-_NAMES_SHOWN = 30
-_LINE_WIDTH = 100
 
 
 class PenaltyKind(StrEnum):
@@ -125,23 +119,20 @@ def train(
     """Fit a model to a file, measure it on held-out rows, and save it as a new version."""
     from msgspec.structs import replace
 
-    from penchant.model.model import Scorer
-    from penchant.model.spec import Spec
     from penchant.registry.records import Wishes
     from penchant.registry.registry import Registry, check_name
-    from penchant.registry.releasing import categories_of
     from penchant.registry.spec_file import read_spec_file
     from penchant.training.dataset import read_dataset
     from penchant.training.ensembles.ensemble import Ensemble
     from penchant.training.evaluation.report import write_report
     from penchant.training.evaluation.thresholds import target_of
     from penchant.training.fitting.recipe import Recipe
-    from penchant.training.inheritance import inherit, narrowed
-    from penchant.training.run import Trained, fit_dataset, spec_for
+    from penchant.training.run import Trained, fit_dataset
+    from penchant.training.start import Start
     from penchant.training.streaming.pieces import read_locally
     from penchant.training.streaming.room import memory_allowed, memory_needed
     from penchant.training.streaming.run import fit_pieces, in_pieces
-    from penchant.training.tables.examples import Examples
+    from penchant.training.summary import summary
 
     check_name(name)
     check_report_path(report_file, file)
@@ -161,7 +152,7 @@ def train(
     target = target_of(target_precision, target_recall, best_f1)
     if not holdout and (target or report_file):
         raise Invalid("thresholds and the report need held-out rows, so leave out --holdout 0")
-    declared, wishes = read_spec_file(spec) if spec else (Spec(()), Wishes())
+    declared, wishes = read_spec_file(spec) if spec else (None, Wishes())
     if window is not None:
         wishes = replace(wishes, window=window_seconds(window))
     models = Registry(registry)
@@ -171,31 +162,10 @@ def train(
         raise Invalid("--trees, --bags and --solver sgd work on one machine, so leave out --spark")
 
     source, read_on_spark = open_source(context, file, spark)
-    asked, outcomes = choices(labels, classes, tokens, numbers, drop), declared.categories
-    if release and not spec:
-        live = models.load(f"{name}@{release.version}", Scorer)
-        outcomes = categories_of(models, name, release)
-        released = replace(
-            live.model.spec, categories=outcomes, features=live.model.encoder.features()
-        )
-        remembered = choices(**live.manifest.details.get("label_flags", {}))
-        declared, asked = inherit(released, remembered, source, asked)
-    examples = Examples(
-        source,
-        asked,
-        declared.features,
-        () if labels else declared.categories,
-        softmax=declared.softmax,
-        keep=[column for column in (weight, time) if column],
-        outcomes=outcomes,
-    )
-    notes: list[str] = []
-
-    def settled() -> Spec:
-        """Once every column's kind is known."""
-        start, notes[:] = narrowed(declared, examples) if release and not spec else (declared, [])
-        return spec_for(examples, start, crosses, asked.drop)
-
+    asked = choices(labels, classes, tokens, numbers, drop, weight, time)
+    start = Start(models, name, source, asked, declared)
+    examples = start.examples
+    weight, time = examples.choices.weight, examples.choices.time
     crosses = [comma_list(members) for members in cross or ()]
     if read_on_spark or (needed := memory_needed(examples)) > room:
         if ensemble.is_wanted:
@@ -206,17 +176,16 @@ def train(
         examples.settle()
         pieces = in_pieces(examples, read_on_spark or read_locally, weight, time)
         stage = partial(progress, as_json=as_json)
-        fitted = fit_pieces(settled(), examples, pieces, recipe, models, name, stage)
+        fitted = fit_pieces(start.spec(crosses), examples, pieces, recipe, models, name, stage)
     else:
         with progress("Reading", as_json) as show:
             data = read_dataset(examples, weight, time, show)
         with progress("Fitting", as_json) as show:
-            fitted = fit_dataset(settled(), data, recipe, ensemble, models, name, show)
+            fitted = fit_dataset(start.spec(crosses), data, recipe, ensemble, models, name, show)
     inherited = release.policy.thresholds if release else {}
-    trained = Trained(fitted, recipe, ensemble, target, inherited)
-    trained.notes += notes
-    flags = {"labels": ",".join(asked.labels) or None, "classes": asked.classes}
-    published, objection = trained.publish(models, name, wishes, flags, promote, force)
+    trained = Trained(fitted, examples.choices, recipe, ensemble, target, inherited)
+    trained.notes += start.notes
+    published, objection = trained.publish(models, name, wishes, promote, force)
     if report_file:
         title = f"{name} version {published.version}"
         about = f"{file.name}: {trained.split}"
@@ -224,38 +193,6 @@ def train(
             report_file, title, about, trained.fit.model, trained.held_out, trained.figures
         )
     facts = {**published._asdict(), **trained.facts()}
-    report(as_json, facts, f"{_summary(trained)}\n\n{published}")
+    report(as_json, facts, f"{summary(trained)}\n\n{published}")
     if objection:
-        raise Invalid(
-            f"{name} version {published.version} was saved but not released: {objection}. "
-            "Add --force to release it all the same"
-        )
-
-
-def _summary(trained: "Trained") -> str:
-    from penchant.model.forest import LEAF
-    from penchant.training.evaluation.table import aligned, figure_rows, printable
-
-    lines, kinds = [], trained.kinds()
-    for kind, heading in _HEADINGS.items():
-        if names := [printable(name) for name in kinds if kinds[name] == kind]:
-            lines.append(f"{heading} ({len(names):,}):")
-            if kind == "number" and len(names) > _NAMES_SHOWN:
-                names[_NAMES_SHOWN:] = ["and more, which --json lists"]
-            for item in [*(f"{name}," for name in names[:-1]), names[-1]]:
-                if len(lines[-1]) + len(item) >= _LINE_WIDTH:
-                    lines.append(" ")
-                lines[-1] += f" {item}"
-    if forest := trained.fit.model.spec.forest:
-        lines.append(f"Trees: {forest.trees:,}, with {forest.reads.count(LEAF):,} leaves")
-    if trained.held_out.rows:
-        lines += ["", f"Measured on {trained.split}, before they were learned:", ""]
-        rows = figure_rows(trained.figures)
-        for kind in ("l1", "l2"):
-            strengths = {name: getattr(one, kind) for name, one in trained.fit.penalties.items()}
-            if any(strengths.values()):
-                rows[0].append(kind)
-                for row in rows[1:]:
-                    row.append(f"{strengths[row[0]]:g}" if row[0] in strengths else "")
-        lines.append(aligned(rows))
-    return "\n".join([*lines, *([""] if trained.notes else []), *trained.notes])
+        raise refusal(f"{name} version {published.version} was saved but not released", objection)

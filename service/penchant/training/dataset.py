@@ -1,7 +1,7 @@
 """A file read whole, for `train` and `evaluate`: its examples, and each row's weight and time."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +14,12 @@ from penchant.model.learning import UNLABELLED
 from penchant.model.model import Scorer
 from penchant.model.spec import Feature
 from penchant.training.evaluation.measures import Predictions
+from penchant.training.inheritance import with_weight_and_time
 from penchant.training.parallel import in_parallel
+from penchant.training.tables.batch import Batch, join_batches
 from penchant.training.tables.cells import as_numbers
-from penchant.training.tables.examples import Batch, Choices, Examples, join_batches
+from penchant.training.tables.examples import TIME, Choices, Examples
+from penchant.training.tables.formats import open_table
 from penchant.training.tables.source import listing
 from penchant.training.tables.times import as_times_or_order
 
@@ -60,41 +63,48 @@ def predict_table(scorer: Scorer, table: Batch, rows: Integers) -> Floats:
     return np.concatenate(list(in_parallel(predict, pieces)))
 
 
+def missing_features(scorer: Scorer, given: Collection[str], table: str | Path) -> list[str]:
+    """Those that a table lacks. One that lacks them all is surely the wrong table."""
+    wanted = used_features(scorer)
+    missing = [name for name in wanted if name not in given]
+    if missing and len(missing) == len(wanted):
+        raise Invalid(f"{table} has none of the model's features: {listing(missing)}")
+    return missing
+
+
+def used_features(scorer: Scorer) -> dict[str, Feature]:
+    return {name: one for name, one in scorer.encoder.features().items() if one.kind != "ignored"}
+
+
 def examples_for(
-    path: Path, asked: Choices, remembered: Choices, scorers: Sequence[Scorer], weight: str | None
+    path: Path, asked: Choices, remembered: Choices, scorers: Sequence[Scorer]
 ) -> tuple[Examples, list[str]]:
     """A file as the first of `scorers` reads it, with the columns that the others need too.
 
-    Unless asked otherwise, its labels are found as they were in training. The notes name the
-    features that it lacks.
+    Unless asked otherwise, its labels, weights and times are found as they were in training.
+    The notes say so, and name the features that it lacks.
     """
-    model = scorers[0]
+    model, source = scorers[0], open_table(path)
     features: dict[str, Feature] = {}
     for scorer in reversed(scorers):
-        known = scorer.encoder.features()
-        features |= {name: one for name, one in known.items() if one.kind != "ignored"}
+        features |= used_features(scorer)
+    asked, notes = with_weight_and_time(asked, remembered, source)
 
     def read_with(choices: Choices) -> Examples:
+        softmax = model.spec.softmax
         return Examples(
-            path,
-            choices,
-            features,
-            model.categories,
-            softmax=model.spec.softmax,
-            only_declared=True,
-            keep=[weight] if weight else [],
+            source, choices, features, model.categories, softmax=softmax, only_declared=True
         )
 
     examples = None
     if not asked.labels and asked.classes is None:
         with contextlib.suppress(Invalid):  # This file may name its labels in the usual way.
-            examples = read_with(remembered._replace(drop=asked.drop))
+            examples = read_with(
+                asked._replace(labels=remembered.labels, classes=remembered.classes)
+            )
     examples = examples or read_with(asked)
-    wanted = [name for name, one in model.encoder.features().items() if one.kind != "ignored"]
-    missing = [name for name in wanted if name not in examples.features]
-    if missing and missing == wanted:
-        raise Invalid(f"{path} has none of the model's features: {listing(wanted)}")
-    notes = [f"The file gives no value for the features {listing(missing)}."] if missing else []
+    if missing := missing_features(model, examples.features, path):
+        notes.append(f"The file gives no value for the features {listing(missing)}.")
     return examples, notes
 
 
@@ -113,7 +123,7 @@ def read_dataset(
     weights = weights * (table.labels != UNLABELLED).any(axis=1)
     if not weights.any():
         raise Invalid(f"{examples.source.path} has no row with a label and a weight above 0")
-    stamps = table.extras.get_column(time or "as_of", default=None)
+    stamps = table.extras.get_column(time or TIME, default=None)
     return Dataset(
         table, weights, None if stamps is None else as_times_or_order(stamps, table.places)
     )

@@ -8,10 +8,10 @@ import polars as pl
 from penchant.errors import Invalid
 from penchant.model.compiled import Floats
 from penchant.model.model import Scorer
-from penchant.training.dataset import predict_table
+from penchant.training.dataset import missing_features, predict_table, used_features
+from penchant.training.tables.batch import Batch
 from penchant.training.tables.cells import as_numbers, as_tokens
-from penchant.training.tables.examples import Batch
-from penchant.training.tables.source import Places, find_name, listing
+from penchant.training.tables.source import Places, find_name
 
 
 def columns_of(frame: Any) -> dict[str, Any]:
@@ -36,14 +36,14 @@ def as_series(name: str, cells: Any) -> pl.Series:
 def predict_frame(scorer: Scorer, frame: Any) -> Floats:
     given, size = columns_of(frame), frame.shape[0]
     places, columns = Places("the frame", "row", np.arange(size)), []
-    kinds = {name: one.kind for name, one in scorer.encoder.features().items()}
-    spare = [column for column in given if column not in kinds]
-    for name, kind in kinds.items():
+    known = scorer.encoder.features()
+    spare = [column for column in given if column not in known]
+    for name, feature in used_features(scorer).items():
         column = name if name in given else find_name(name, spare)
-        if column is not None and kind != "ignored":
+        if column is not None:
             cells = as_series(name, given[column]).alias(name)
-            columns.append(as_numbers(cells, places) if kind == "number" else as_tokens(cells))
-    if kinds and not columns:
-        raise Invalid(f"the frame has none of the model's features: {listing(list(kinds))}")
+            is_number = feature.kind == "number"
+            columns.append(as_numbers(cells, places) if is_number else as_tokens(cells))
+    missing_features(scorer, {cells.name for cells in columns}, "the frame")
     table = Batch(pl.DataFrame(columns), np.empty((size, 0), np.uint8), pl.DataFrame(), places)
     return predict_table(scorer, table, np.arange(size))

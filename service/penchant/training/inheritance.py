@@ -1,28 +1,80 @@
-"""What a new fit takes over from the model's released version."""
+"""What later commands take over from how a version was trained."""
 
 import contextlib
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from penchant.errors import Invalid
 from penchant.model.spec import Feature, Spec
-from penchant.training.tables.examples import Choices, Examples
+from penchant.registry.records import Manifest
+from penchant.training.tables.examples import TIME, Choices, Examples
 from penchant.training.tables.labels import LabelColumns, is_label
 from penchant.training.tables.source import Source, fold
 
 
-class Start(NamedTuple):
-    """How to read the file, and the spec before its columns are known."""
+def as_details(choices: Choices) -> dict[str, Any]:
+    """For a manifest: the flags that its spec cannot stand for."""
+    return {
+        "label_flags": {"labels": ",".join(choices.labels) or None, "classes": choices.classes},
+        "row_flags": {
+            "weight": choices.weight,
+            "time": choices.time,
+            "drop": [name for name in choices.drop if fold(name) == TIME],
+        },
+    }
 
-    spec: Spec
-    choices: Choices
+
+def remembered_by(manifest: Manifest) -> Choices:
+    labels, rows = (manifest.details.get(key, {}) for key in ("label_flags", "row_flags"))
+    return Choices(
+        [name.strip() for name in (labels.get("labels") or "").split(",") if name.strip()],
+        labels.get("classes"),
+        drop=rows.get("drop", ()),
+        weight=rows.get("weight"),
+        time=rows.get("time"),
+    )
 
 
-def inherit(released: Spec, remembered: Choices, source: Source, asked: Choices) -> Start:
+def with_labels(asked: Choices, remembered: Choices, source: Source) -> Choices:
+    """The labels of before, unless the flags or the file have their own."""
+    if asked.labels or asked.classes is not None or any(map(is_label, source.columns)):
+        return asked
+    if remembered.classes is not None and source.find(remembered.classes):
+        return asked._replace(classes=remembered.classes)
+    return asked._replace(labels=[one for one in remembered.labels if _has_label(source, one)])
+
+
+def with_weight_and_time(
+    asked: Choices, remembered: Choices, source: Source, features: Collection[str] = ()
+) -> tuple[Choices, list[str]]:
+    """The columns of before, unless a flag or the declared `features` give them another use.
+
+    The notes say which were taken over, and which the file lacks.
+    """
+    labels = [label.partition("=")[0].strip() for label in asked.labels]
+    named = (*labels, asked.classes or "", *asked.tokens, *asked.numbers, *asked.drop, *features)
+    taken, notes = {*map(fold, named)}, []
+
+    def inherited(role: str, column: str | None) -> str | None:
+        if column is None or fold(column) in taken:
+            return None
+        if not source.find(column):
+            notes.append(f"The file lacks {column!r}, which gave each row's {role} before.")
+            return None
+        notes.append(f"Column {column!r} gives each row's {role}, as before; --drop it to stop.")
+        return column
+
+    weight = asked.weight or inherited("weight", remembered.weight)
+    time = asked.time or inherited("time", remembered.time)
+    unread = [name for name in remembered.drop if source.find(name) and fold(name) not in taken]
+    drop = asked.drop if time else [*asked.drop, *unread]
+    return asked._replace(weight=weight, time=time, drop=drop), notes
+
+
+def inherited_spec(released: Spec, source: Source, choices: Choices) -> Spec:
     """The released settings, less what a fit freezes and what the flags or the file overrule."""
-    choices = _with_labels(asked, remembered, source)
     categories: Sequence[str] = ()
     softmax = released.softmax
     if choices.classes is None:
@@ -31,16 +83,15 @@ def inherit(released: Spec, remembered: Choices, source: Source, asked: Choices)
             softmax &= len(found) > 1 and {*map(fold, found)} <= {*map(fold, released.categories)}
         else:
             categories = released.categories
-    flagged = {fold(name) for name in (*asked.tokens, *asked.numbers)}
+    flagged = {fold(name) for name in (*choices.tokens, *choices.numbers)}
     features = {
         name: Feature(feature.kind)
         for name, feature in released.features.items()
         if fold(name) not in flagged
     }
-    spec = replace(
+    return replace(
         released, categories=tuple(categories), softmax=softmax, features=features, forest=None
     )
-    return Start(spec, choices)
 
 
 def narrowed(inherited: Spec, examples: Examples) -> tuple[Spec, list[str]]:
@@ -61,14 +112,6 @@ def narrowed(inherited: Spec, examples: Examples) -> tuple[Spec, list[str]]:
         if cross not in crosses
     ]
     return replace(inherited, features=features, crosses=crosses), notes
-
-
-def _with_labels(asked: Choices, remembered: Choices, source: Source) -> Choices:
-    if asked.labels or asked.classes is not None or any(map(is_label, source.columns)):
-        return asked
-    if remembered.classes is not None and source.find(remembered.classes):
-        return asked._replace(classes=remembered.classes)
-    return asked._replace(labels=[one for one in remembered.labels if _has_label(source, one)])
 
 
 def _has_label(source: Source, label: str) -> bool:

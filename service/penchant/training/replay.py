@@ -16,7 +16,8 @@ from penchant.model.rows import Rows
 from penchant.training.evaluation import gate
 from penchant.training.evaluation.fingerprint import Fingerprint
 from penchant.training.read_ahead import read_ahead
-from penchant.training.tables.examples import Batch, Examples, stack
+from penchant.training.tables.batch import Batch, stack
+from penchant.training.tables.examples import Examples
 from penchant.training.tables.source import Places
 from penchant.training.tables.times import as_times_or_order
 

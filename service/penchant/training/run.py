@@ -22,18 +22,19 @@ from penchant.training.fitted import Fitted
 from penchant.training.fitting.fit import fit_table
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.fitting.splitting import hold_out
-from penchant.training.tables.examples import Examples
-from penchant.training.tables.source import find_name
+from penchant.training.inheritance import as_details
+from penchant.training.tables.examples import Choices, Examples
+from penchant.training.tables.source import find_name, fold
 
 
 def spec_for(
-    examples: Examples, declared: Spec, crosses: Sequence[Sequence[str]], dropped: Sequence[str]
+    examples: Examples, declared: Spec, crosses: Sequence[Sequence[str]], left_out: Sequence[str]
 ) -> Spec:
     """What was declared, with the categories and kinds of a file that has been read.
 
-    Dropped columns stay ignored, or online learning would take them up from the first request.
+    Columns that are `left_out` stay ignored, or `replay` and online learning would take them up.
     """
-    ignored = {examples.source.column(name, "--drop"): Feature("ignored") for name in dropped}
+    ignored = {examples.source.column(name, "--drop"): Feature("ignored") for name in left_out}
     features = declared.features | ignored | examples.features
 
     def member(name: str) -> str:
@@ -77,15 +78,19 @@ def fit_dataset(
 
 
 class Trained:
+    """A fit with its thresholds and figures, ready to be reported and saved."""
+
     def __init__(
         self,
         fitted: Fitted,
+        choices: Choices,
         recipe: Recipe,
         ensemble: Ensemble,
         target: Target | None,
         inherited_thresholds: Mapping[str, float],
     ) -> None:
         self._fitted, self._recipe, self._ensemble = fitted, recipe, ensemble
+        self._choices = choices
         self.fit, self.held_out = fitted.fit, fitted.held_out
         self._tuned, notes = tune(self.held_out.rankings, target) if target else ({}, [])
         self.notes = self.fit.notes + notes
@@ -98,21 +103,21 @@ class Trained:
         return f"{self.held_out.rows:,} of {fitted.learned.rows:,} rows, {which}"
 
     def kinds(self) -> dict[str, str]:
-        spec = self.fit.model.spec
-        kinds: dict[str, str] = {name: feature.kind for name, feature in spec.features.items()}
+        """Of each feature and cross. The weights and the times are neither."""
+        spec, choices = self.fit.model.spec, self._choices
+        others = {fold(column) for column in (choices.weight, choices.time) if column}
+        kinds: dict[str, str] = {
+            name: feature.kind
+            for name, feature in spec.features.items()
+            if fold(name) not in others
+        }
         return kinds | dict.fromkeys(map(cross_name, spec.crosses), "cross")
 
     def facts(self) -> dict[str, Any]:
         return {**self._measured(), "kinds": self.kinds(), "notes": self.notes}
 
     def publish(
-        self,
-        models: Registry,
-        name: str,
-        wishes: Wishes,
-        label_flags: Mapping[str, str | None],
-        promote: bool,
-        force: bool,
+        self, models: Registry, name: str, wishes: Wishes, promote: bool, force: bool
     ) -> tuple[Published, str | None]:
         """Save the version. Also returns why it was not released, if that was asked for."""
         objection = None
@@ -122,7 +127,7 @@ class Trained:
             **self._measured(),
             "recipe": self._recipe,
             "ensemble": self._ensemble,
-            "label_flags": label_flags,
+            **as_details(self._choices),
             "learned": self._fitted.learned,
         }
         published = publish(

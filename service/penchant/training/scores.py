@@ -10,14 +10,15 @@ from penchant.model.model import Scorer
 from penchant.model.rows import Rows
 from penchant.training.read_ahead import read_ahead
 from penchant.training.streaming.pieces import Reader
+from penchant.training.tables.batch import Batch
 from penchant.training.tables.cells import as_names
-from penchant.training.tables.examples import Batch, Examples
+from penchant.training.tables.examples import Examples
 from penchant.training.tables.source import Chunk
 
 
 def score_frames(model: Scorer, examples: Examples, keep: Sequence[str]) -> Iterator[pl.DataFrame]:
     """The extra columns in `keep` that the file has, and then one for each category."""
-    as_text = not examples.source.has_fixed_types
+    as_text = not examples.source.has_fixed_types  # The output needs one type a column.
     for batch, rows in read_ahead((batch, batch.rows()) for batch in examples.batches()):
         yield _scored(model, keep, as_text, batch, rows)
 

@@ -16,7 +16,7 @@ from penchant.training.ensembles.growing import Grown, Sample, boost, boost_agai
 from penchant.training.ensembles.inputs import choose_inputs, input_matrix
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.parallel import in_parallel
-from penchant.training.tables.examples import Batch
+from penchant.training.tables.batch import Batch
 
 BAGS = 10
 VARIANTS = ("LR", "bagged LR", "GBDT", "forest", "GBDT+LR", "forest+LR")

@@ -15,7 +15,7 @@ from penchant.training.ensembles.flattening import flatten
 from penchant.training.ensembles.growing import Grown, Sample, boost, random_forest
 from penchant.training.ensembles.inputs import choose_inputs, input_matrix
 from penchant.training.parallel import in_parallel
-from penchant.training.tables.examples import Batch
+from penchant.training.tables.batch import Batch
 
 _MOST_ROWS = 400_000  # A hundred trees gain little from more. The leaves' weights use them all.
 _MOST_CELLS = 20_000_000

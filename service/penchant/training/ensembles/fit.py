@@ -36,7 +36,7 @@ from penchant.training.fitting.shards import Shards
 from penchant.training.fitting.splitting import hold_out, sampled_weights
 from penchant.training.fitting.strength import choose_strengths
 from penchant.training.solvers import SOLVERS
-from penchant.training.tables.examples import Batch
+from penchant.training.tables.batch import Batch
 
 _USUAL_PASSES = 100
 

@@ -23,7 +23,7 @@ from penchant.training.fitting.splitting import sampled_weights
 from penchant.training.fitting.strength import choose_strengths, usual_penalty
 from penchant.training.fitting.vocabulary import Vocabulary
 from penchant.training.solvers import SOLVERS, TOLERANCE
-from penchant.training.tables.examples import Batch
+from penchant.training.tables.batch import Batch
 
 _USUAL_PASSES = 80
 

@@ -11,7 +11,7 @@ from penchant import limits
 from penchant.durations import format_duration
 from penchant.errors import Invalid, suggestion
 from penchant.training.history.windows import DAY, SECOND
-from penchant.training.tables.source import Places, find_name, listing
+from penchant.training.tables.source import Places, find_name, hint
 from penchant.training.tables.times import Calendar, as_times
 
 MOST_ACTIONS = 50
@@ -108,13 +108,12 @@ def check_zone(zone: str) -> None:
     try:
         pl.Series([0], dtype=pl.Datetime).dt.replace_time_zone(zone)
     except pl.exceptions.PolarsError:
-        hint = suggestion(zone, zoneinfo.available_timezones())
-        raise Invalid(f"--timezone: {zone!r} is not a zone such as Asia/Shanghai{hint}") from None
+        near = suggestion(zone, zoneinfo.available_timezones())
+        raise Invalid(f"--timezone: {zone!r} is not a zone such as Asia/Shanghai{near}") from None
 
 
 def _known(name: str, found: Sequence[str], flag: str, what: str) -> str:
     known = find_name(name, found)
     if known is None:
-        hint = suggestion(name, found) or f"; it has {listing(sorted(found))}"
-        raise Invalid(f"{flag}: the log has no {what} {name!r}{hint}")
+        raise Invalid(f"{flag}: the log has no {what} {name!r}{hint(name, sorted(found))}")
     return known

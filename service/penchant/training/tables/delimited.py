@@ -28,7 +28,6 @@ _FINE, _CONTROL_CHARACTER, _TEXT_AFTER_QUOTE, _WRONG_WIDTH = range(4)
 
 class Delimited(Source):
     typed = False
-    keeps_blank_rows = False  # Those with all their separators, except at the end of the file.
 
     def __init__(self, path: Path, head: bytes) -> None:
         super().__init__(path)

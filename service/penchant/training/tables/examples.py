@@ -9,18 +9,17 @@ import numpy as np
 import polars as pl
 
 from penchant.errors import Invalid
-from penchant.model.compiled import Bytes, Flags
-from penchant.model.rows import Rows
+from penchant.model.compiled import Flags
 from penchant.model.spec import Feature, Kind
+from penchant.training.tables.batch import Batch, join_batches, stack
 from penchant.training.tables.cells import as_numbers, as_tokens
-from penchant.training.tables.delimited import Delimited
 from penchant.training.tables.formats import open_table
 from penchant.training.tables.kinds import infer_kind
 from penchant.training.tables.labels import ClassColumn, LabelColumns, is_label
-from penchant.training.tables.packing import pack_frame
-from penchant.training.tables.source import Chunk, Places, Source, fold
+from penchant.training.tables.source import Chunk, Source, fold
 
-RESERVED = ("user", "id", "as_of")
+TIME = "as_of"  # The column of times, unless a flag names another.
+RESERVED = ("user", "id", TIME)
 _SAMPLE_ROWS = 20_000
 
 
@@ -32,40 +31,21 @@ class Choices(NamedTuple):
     tokens: Sequence[str] = ()
     numbers: Sequence[str] = ()
     drop: Sequence[str] = ()
-
-
-class Batch(NamedTuple):
-    features: pl.DataFrame  # Float64 for numbers; String, or lists of it, for tokens.
-    labels: Bytes  # A column for each category: 0, 1 or UNLABELLED.
-    extras: pl.DataFrame  # The reserved and the kept columns, as the file has them.
-    places: Places
+    weight: str | None = None
+    time: str | None = None
 
     @property
-    def size(self) -> int:
-        return len(self.labels)
-
-    def rows(self) -> Rows:
-        return pack_frame(self.features, self.size)
-
-    def only(self, chosen: Flags) -> "Batch":
-        if chosen.all():
-            return self
-        features, extras = (
-            frame.filter(chosen) if frame.width else frame for frame in (self.features, self.extras)
-        )
-        places = self.places._replace(numbers=self.places.numbers[chosen])
-        return Batch(features, self.labels[chosen], extras, places)
-
-    def locate(self, error: Invalid) -> Invalid:
-        """An error from `Scorer.predict`, with its place in the file."""
-        return Invalid(f"{self.places.of(int(error.field[0]))}: {error}")
+    def left_out(self) -> list[str]:
+        """The columns that must never become features."""
+        return [*self.drop, *filter(None, (self.weight, self.time))]
 
 
 class Examples:
     """`declared` and `categories` come from a model or a spec, and are obeyed.
 
-    `keep` names columns to hand over as extras, not as features. With `only_declared`, other
-    columns are not read at all. `features` grows if a column is empty in the first rows.
+    `keep` names columns to hand over as extras, as the weight and the time are. With
+    `only_declared`, those may be features too, and undeclared columns are not read at all.
+    `features` grows if a column is empty in the first rows.
     Unless declared, a column named after a category, or one of `outcomes`, is no feature.
     """
 
@@ -82,10 +62,9 @@ class Examples:
         keep: Sequence[str] = (),
         outcomes: Sequence[str] = (),
     ) -> None:
-        choices = choices or Choices()
+        self.choices = choices = choices or Choices()
         self.source = source = path if isinstance(path, Source) else open_table(path)
-        if isinstance(source, Delimited):  # Each row is owed a score, in its own place.
-            source.keeps_blank_rows = not labelled
+        source.keeps_blank_rows = not labelled  # Each row is owed a score, in its own place.
         self.softmax = softmax or choices.classes is not None
         self._labels: LabelColumns | ClassColumn | None = None
         if choices.labels and choices.classes is not None:
@@ -102,9 +81,12 @@ class Examples:
             for name in RESERVED
             if (column := source.find(name)) and column not in dropped
         }
-        self.extras |= {name: source.column(name, "a flag") for name in keep}
+        flags = [("--weight", choices.weight), ("--time", choices.time)]
+        flags += [("--keep", name) for name in keep]
+        kept = {name: source.column(name, flag) for flag, name in flags if name}
+        self.extras |= kept
         self.features: dict[str, Feature] = {}
-        self._names = self._choose_features(choices, declared or {}, only_declared, keep)
+        self._names = self._choose_features(declared or {}, only_declared, kept.values())
 
     def __getstate__(self) -> dict[str, object]:
         """Another process gets what `batch` needs, and not the file."""
@@ -117,9 +99,24 @@ class Examples:
         wanted = list(dict.fromkeys([*self._names, *labels, *self.extras.values()]))
         return wanted or self.source.columns[:1]
 
+    def read(self) -> Batch:
+        return join_batches(self.batches())
+
     def batches(self) -> Iterator[Batch]:
         yield from map(self.batch, self._settling(self.source.chunks(self.columns)))
         self.finish()
+
+    def batch(self, chunk: Chunk) -> Batch:
+        frame, places = chunk
+        columns = []
+        for column, name in self._names.items():
+            if feature := self.features.get(name):
+                cells = frame.get_column(column)
+                cells = as_numbers(cells, places) if feature.kind == "number" else as_tokens(cells)
+                columns.append(cells.alias(name))
+        labels = self._labels.read(chunk) if self._labels else np.empty((frame.height, 0), np.uint8)
+        extras = [frame.get_column(column).alias(name) for name, column in self.extras.items()]
+        return Batch(pl.DataFrame(columns), labels, pl.DataFrame(extras), places)
 
     def settle(self) -> None:
         """Decide every kind now, so that `batch` can take chunks in any order and any process."""
@@ -135,29 +132,8 @@ class Examples:
         if self._labels:
             self._labels.finish(positives)
 
-    def _settling(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        held: list[Chunk] = []
-        for chunk in chunks:
-            held.append(chunk)
-            if self._unsettled() and sum(chunk.frame.height for chunk in held) < _SAMPLE_ROWS:
-                continue
-            break
-        if not held:
-            raise Invalid(f"{self.source.path} has no rows")
-        self._settle_kinds(held)
-        for chunk in itertools.chain(_drain(held), chunks):
-            self._settle_kinds([chunk])
-            yield chunk
-
-    def read(self) -> Batch:
-        return join_batches(self.batches())
-
     def _choose_features(
-        self,
-        choices: Choices,
-        declared: Mapping[str, Feature],
-        only_declared: bool,
-        keep: Sequence[str],
+        self, declared: Mapping[str, Feature], only_declared: bool, kept: Iterable[str]
     ) -> dict[str, str]:
         """The name of the feature in each column that is one."""
         source = self.source
@@ -167,22 +143,12 @@ class Examples:
             column: column if column in declared else alike.pop(fold(column), column)
             for column in source.columns
         }
-        flagged: dict[str, Kind] = {}
-        flags: list[tuple[str, Kind, Sequence[str]]] = [
-            ("--tokens", "token", choices.tokens),
-            ("--numbers", "number", choices.numbers),
-            ("--drop", "ignored", choices.drop),
-        ]
-        for flag, kind, asked in flags:
-            for column in [source.column(name, flag) for name in asked]:
-                if flagged.setdefault(column, kind) != kind:
-                    raise Invalid(f"{flag}: another flag names the column {column!r} too")
-                known = declared.get(names[column])
-                if known and kind not in ("ignored", known.kind):
-                    raise Invalid(f"{flag}: the kind of {column!r} is already {known.kind!r}")
+        flagged = self._flagged_kinds(
+            {column: declared.get(name) for column, name in names.items()}
+        )
         taken = set(self._labels.columns if self._labels else ())
         if not only_declared:
-            taken.update(self.extras[name] for name in keep)
+            taken.update(kept)
         chosen = {}
         for column, name in names.items():
             feature = Feature(flagged[column]) if column in flagged else None
@@ -202,6 +168,37 @@ class Examples:
             chosen[column] = name
         return chosen
 
+    def _flagged_kinds(self, declared: Mapping[str, Feature | None]) -> dict[str, Kind]:
+        """By column, as `declared` is. A flag may drop a declared feature, but not change it."""
+        source, choices = self.source, self.choices
+        flagged: dict[str, Kind] = {}
+        flags: list[tuple[str, Kind, Sequence[str]]] = [
+            ("--tokens", "token", choices.tokens),
+            ("--numbers", "number", choices.numbers),
+            ("--drop", "ignored", choices.drop),
+        ]
+        for flag, kind, asked in flags:
+            for column in [source.column(name, flag) for name in asked]:
+                if flagged.setdefault(column, kind) != kind:
+                    raise Invalid(f"{flag}: another flag names the column {column!r} too")
+                known = declared[column]
+                if known and kind not in ("ignored", known.kind):
+                    raise Invalid(f"{flag}: the kind of {column!r} is already {known.kind!r}")
+        return flagged
+
+    def _settling(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        held: list[Chunk] = []
+        for chunk in chunks:
+            held.append(chunk)
+            if not self._unsettled() or sum(one.frame.height for one in held) >= _SAMPLE_ROWS:
+                break
+        if not held:
+            raise Invalid(f"{self.source.path} has no rows")
+        self._settle_kinds(held)
+        for chunk in itertools.chain(_drain(held), chunks):
+            self._settle_kinds([chunk])
+            yield chunk
+
     def _unsettled(self) -> list[str]:
         return [column for column, name in self._names.items() if name not in self.features]
 
@@ -217,59 +214,8 @@ class Examples:
             if kind := kind or infer_kind(cells, self.source.typed):
                 self.features[self._names[column]] = Feature(kind)
 
-    def batch(self, chunk: Chunk) -> Batch:
-        frame, places = chunk
-        columns = []
-        for column, name in self._names.items():
-            if feature := self.features.get(name):
-                cells = frame.get_column(column)
-                cells = as_numbers(cells, places) if feature.kind == "number" else as_tokens(cells)
-                columns.append(cells.alias(name))
-        labels = self._labels.read(chunk) if self._labels else np.empty((frame.height, 0), np.uint8)
-        extras = [frame.get_column(column).alias(name) for name, column in self.extras.items()]
-        return Batch(pl.DataFrame(columns), labels, pl.DataFrame(extras), places)
-
-
-def join_batches(batches: Iterable[Batch]) -> Batch:
-    parts = list(batches)
-
-    def join(frames: list[pl.DataFrame]) -> pl.DataFrame:
-        columns = []
-        for name in frames[-1].columns:
-            cells = [
-                frame.get_column(name) if name in frame else _nulls(name, part.size)
-                for frame, part in zip(frames, parts, strict=True)
-            ]
-            columns.append(stack(cells))
-        return pl.DataFrame(columns)
-
-    return Batch(
-        join([part.features for part in parts]),
-        np.concatenate([part.labels for part in parts]),
-        join([part.extras for part in parts]),
-        parts[0].places._replace(numbers=np.concatenate([part.places.numbers for part in parts])),
-    )
-
-
-def stack(parts: Sequence[pl.Series]) -> pl.Series:
-    """One column from its chunks, whose types JSON leaves free to differ."""
-    dtypes = {part.dtype for part in parts} - {pl.Null()}
-    if dtypes == {pl.Int64(), pl.Float64()}:
-        dtypes = {pl.Float64()}
-    if len(dtypes) <= 1:
-        dtype = dtypes.pop() if dtypes else pl.Null()
-        return pl.concat([part.cast(dtype) for part in parts])
-    dtype = pl.List(pl.String) if any(dtype.is_nested() for dtype in dtypes) else pl.String()
-    texts = [as_tokens(part) for part in parts]
-    return pl.concat(
-        [part if part.dtype == dtype else part.reshape((-1, 1)).arr.to_list() for part in texts]
-    )
-
-
-def _nulls(name: str, size: int) -> pl.Series:
-    return pl.Series(name, dtype=pl.Null).extend_constant(None, size)
-
 
 def _drain(chunks: list[Chunk]) -> Iterator[Chunk]:
+    """Lets go of each chunk as it is taken."""
     while chunks:
         yield chunks.pop(0)

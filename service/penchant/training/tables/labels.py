@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from penchant import limits
-from penchant.errors import Invalid, suggestion
+from penchant.errors import Invalid
 from penchant.model.compiled import Bytes, Flags
 from penchant.model.learning import UNLABELLED
 from penchant.training.tables.cells import GAPS, as_names
-from penchant.training.tables.source import Chunk, Places, Source, find_name, fold, listing
+from penchant.training.tables.source import Chunk, Places, Source, find_name, fold, hint, listing
 
 PREFIX = "label_"
 _MEANINGS = (
@@ -121,8 +121,9 @@ def _resolve(source: Source, asked: str, known: Sequence[str]) -> _Label:
     column = source.find(PREFIX + name) or source.column(name, "--labels")
     category = column[len(PREFIX) :] if is_label(column) else name
     if known and (category := find_name(category, known) or category) not in known:
-        hint = suggestion(category, known) or f"; it has {listing(known)}"
-        raise Invalid(f"column {column!r}: the model has no category {category!r}{hint}")
+        raise Invalid(
+            f"column {column!r}: the model has no category {category!r}{hint(category, known)}"
+        )
     return _Label(category, column, positive)
 
 

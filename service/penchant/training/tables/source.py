@@ -47,6 +47,7 @@ class Source(ABC):
     columns: list[str]
     typed = True  # Whether the format tells the text "7" from the number 7.
     has_fixed_types = True  # Whether a column has the same type in every chunk.
+    keeps_blank_rows = False  # In CSV: those with all their separators, except at the file's end.
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -71,8 +72,7 @@ class Source(ABC):
         """The column that the user means by `name`."""
         found = self.find(name)
         if found is None:
-            hint = suggestion(name, self.columns) or f"; it has {listing(self.columns)}"
-            raise Invalid(f"{flag}: {self.path} has no column {name!r}{hint}")
+            raise Invalid(f"{flag}: {self.path} has no column {name!r}{hint(name, self.columns)}")
         return found
 
     def _blocks(self, size: int) -> Iterator[bytes]:
@@ -107,6 +107,11 @@ def fold(name: str) -> str:
 def listing(names: Sequence[str], most: int = 12) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(repr(name[:60]) for name in names[:most]) + more
+
+
+def hint(name: str, known: Sequence[str]) -> str:
+    """The end of a message about an unknown name: the nearest one, or else those there are."""
+    return suggestion(name, known) or f"; it has {listing(known)}"
 
 
 def blocks(path: Path, size: int) -> Iterator[tuple[bytes, float]]:

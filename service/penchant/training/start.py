@@ -1,0 +1,56 @@
+"""Where a fit starts: what flags, a spec file and the released version say about a file."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from penchant.model.model import Scorer
+from penchant.model.spec import Spec
+from penchant.registry.registry import Registry
+from penchant.registry.releasing import categories_of
+from penchant.training import inheritance
+from penchant.training.run import spec_for
+from penchant.training.tables.examples import Choices, Examples
+from penchant.training.tables.source import Source
+
+
+class Start:
+    """`declared` is from a spec file, and then stands in for the released version's settings."""
+
+    def __init__(
+        self, models: Registry, name: str, source: Source, asked: Choices, declared: Spec | None
+    ) -> None:
+        self.notes: list[str] = []
+        release = models.newest_release(name)
+        self._inherits = release is not None and declared is None
+        self._spec = declared or Spec(())
+        outcomes, choices = self._spec.categories, asked
+        if release:
+            remembered = inheritance.remembered_by(models.manifest(name, release.version))
+            if self._inherits:
+                choices = inheritance.with_labels(asked, remembered, source)
+                outcomes = categories_of(models, name, release)
+                live = models.load(f"{name}@{release.version}", Scorer).model
+                released = replace(live.spec, categories=outcomes, features=live.encoder.features())
+                self._spec = inheritance.inherited_spec(released, source, choices)
+            own = declared.features if declared else {}
+            features = [feature for feature in own if own[feature].kind != "ignored"]
+            choices, self.notes = inheritance.with_weight_and_time(
+                choices, remembered, source, features
+            )
+        self.examples = Examples(
+            source,
+            choices,
+            self._spec.features,
+            () if asked.labels else self._spec.categories,
+            softmax=self._spec.softmax,
+            outcomes=outcomes,
+        )
+
+    def spec(self, crosses: Sequence[Sequence[str]]) -> Spec:
+        """Once every column's kind is known."""
+        spec = self._spec
+        if self._inherits:
+            spec, notes = inheritance.narrowed(spec, self.examples)
+            self.notes += notes
+        return spec_for(self.examples, spec, crosses, self.examples.choices.left_out)
