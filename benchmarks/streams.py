@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
+from penchant.training.history.events import counted
 from penchant.training.history.planning import choose_categories, choose_moments
 from penchant.training.history.windows import DAY, Plan, history_frames
 
@@ -97,7 +98,7 @@ def complete_journey_events():
 def complete_journey():
     """Will a household buy from each of four categories in the next two days?"""
     events = complete_journey_events()
-    plan = Plan(choose_categories(events, (), (), 4, True), (), (), 30 * DAY, 2 * DAY)
+    plan = Plan(choose_categories(counted(events), (), (), 4, True), (), (), 30 * DAY, 2 * DAY)
     times = events["time"].dt.replace_time_zone("UTC")
     moments = choose_moments(times, plan.lookback, plan.horizon, plan.horizon, 30, "UTC")
     rows = pl.concat(history_frames(events, plan, moments))

@@ -30,5 +30,5 @@ def format_duration(seconds: float) -> str:
     """`seconds` in the largest unit that gives a whole number."""
     for unit in "dhm":
         if seconds >= _SECONDS[unit] and seconds % _SECONDS[unit] == 0:
-            return f"{seconds / _SECONDS[unit]:g}{unit}"
-    return f"{seconds:g}s"
+            return f"{seconds / _SECONDS[unit]:.0f}{unit}"
+    return f"{seconds:.15g}s"

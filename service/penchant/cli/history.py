@@ -131,17 +131,16 @@ def history(
         "actions": used,
         "as_of": [planning.spell_moment(moment) for moment in moments],
     }
-    absent = [name for name in used if name not in log.counts["action"]]
     when = first if len(moments) == 1 else f"{len(moments)} dates from {first} to {last}"
-    report(
-        as_json,
-        facts,
-        f"Wrote {rows:,} rows of {facts['features']:,} features to {out}, as of {when}.\n"
-        f"Categories: {','.join(chosen)}"
-        + f"\nThe log has no {' or '.join(map(repr, absent))} events, so those counts are zeros."
-        * bool(absent)
-        + f"\nLeft out {log.anonymous:,} events without a user." * bool(log.anonymous),
-    )
+    lines = [
+        f"Wrote {rows:,} rows of {facts['features']:,} features to {out}, as of {when}.",
+        f"Categories: {','.join(chosen)}",
+    ]
+    if absent := [repr(name) for name in used if name not in log.counts["action"]]:
+        lines.append(f"The log has no {' or '.join(absent)} events, so those counts are zeros.")
+    if log.anonymous:
+        lines.append(f"Left out {log.anonymous:,} events without a user.")
+    report(as_json, facts, "\n".join(lines))
 
 
 def _span(flag: str, text: str) -> int:

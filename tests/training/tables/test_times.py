@@ -1,4 +1,5 @@
 from datetime import UTC, date, datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,23 @@ def test_spellings_of_one_moment(cell):
 @pytest.mark.parametrize("cell", ["2026-01-31", 20260131, "31-Jan-26", "1-31", date(2026, 1, 31)])
 def test_a_date_starts_at_midnight_in_the_given_zone(cell):
     assert parse(cell, year=2026, zone="Asia/Shanghai") == [datetime(2026, 1, 30, 16, tzinfo=UTC)]
+
+
+@pytest.mark.parametrize("between", "T ")
+@pytest.mark.parametrize("fraction", ["", ".5", ".123456789"])
+@pytest.mark.parametrize("offset", ["", "Z", "+08:00", "-0530", " UTC"])
+def test_iso_times_read_the_same_alone_and_among_other_spellings(between, fraction, offset):
+    cell = f"2026-01-31{between}14:05:00{fraction}{offset}"
+    expected = datetime.fromisoformat(cell.replace(" UTC", "Z"))
+    expected = expected if offset else expected.replace(tzinfo=ZoneInfo("Europe/Paris"))
+    assert parse(cell, zone="Europe/Paris") == [expected]
+    assert parse(cell, "31 Jan 2026", zone="Europe/Paris")[0] == expected
+
+
+@pytest.mark.parametrize("cell", ["0001-01-01", "0001-01-01 00:00:00", "0001-01-01T00:00:00Z"])
+def test_the_zero_time_that_programs_write_for_none_is_refused(cell):
+    with pytest.raises(Invalid, match="is not a time"):
+        parse(cell)
 
 
 def test_other_dates_show_the_order_of_day_and_month():

@@ -120,10 +120,8 @@ def read_groups(path: Path) -> dict[str, str]:
 def _check_year(source: Source, column: str, times: pl.Series, calendar: Calendar) -> None:
     """Without years, a December and a January may be weeks or a year apart."""
     ends = pl.Series([times.min(), times.max()])
-    if calendar.year is None and ends.dt.strftime("%Y%m").to_list() == [
-        f"{STAND_IN_YEAR}01",
-        f"{STAND_IN_YEAR}12",
-    ]:
+    spans_the_year = (ends.dt.year() == STAND_IN_YEAR).all() and list(ends.dt.month()) == [1, 12]
+    if calendar.year is None and spans_the_year:
         first = next(source.chunks([column])).frame.to_series().head(1).cast(pl.String)
         if first.str.contains(r"^\w+\W+\w+( \d+:.*)?$").all():
             raise Invalid(

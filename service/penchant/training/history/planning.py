@@ -56,8 +56,7 @@ def choose_categories(
     else:
         wanted = counts.filter(pl.col("action").is_in(targets)) if targets else counts
         counts = wanted if strict or wanted.height else counts
-        total = pl.sum("len") if "len" in counts else pl.len()  # Plain events count once each.
-        counts = counts.group_by(pl.col("category").cast(pl.String)).agg(total).drop_nulls()
+        counts = counts.group_by("category").agg(pl.sum("len")).drop_nulls()
         chosen = counts.sort("len", "category", descending=[True, False])[:top, 0].to_list()
     if not 0 < len(chosen) <= limits.CATEGORIES:
         raise Invalid(f"the log must give 1 to {limits.CATEGORIES} categories, not {len(chosen)}")

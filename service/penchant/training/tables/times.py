@@ -22,7 +22,10 @@ _OFFSET = r"(?: ?(?<sign>[+-])(?<offset_hours>\d\d):?(?<offset_minutes>\d\d)?)?$
 _DATE = r"^(?<first>\d{1,4}|[a-z]+)[-/. ]+(?<middle>\d\d?|[a-z]+)(?:[-/., ]+(?<last>\d{1,4})\.?)?"
 _EITHER_ORDER = r"^\s*(\d\d?)[-/.](\d\d?)(?:[-/.]\d{2,4})?(?:[ T,]|$)"
 _MONTHS = {calendar.month_abbr[month].lower(): str(month) for month in range(1, 13)}
-_COMMON_FORMATS = ("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d")
+_COMMON_FORMATS = (  # Many times faster than the patterns above. %+ is ISO 8601 with an offset.
+    *("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d"),
+    *("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%+"),
+)
 
 
 class Calendar(NamedTuple):
@@ -67,12 +70,7 @@ def as_times(cells: pl.Series, places: Places, known: Calendar | None = None) ->
         else:
             times = _parse_distinct(as_names(cells), places, known)
     if times.null_count():
-        example = "write one like 2026-01-31 14:05:00, or seconds since 1970"
-        leap = "" if known.year else " (29 February without a year needs --year)"
-        leap *= bool(as_names(cells).str.contains(r"^(0?2\D29|29\D0?2)( |$)").any())
-        if not (known.unit or cells.has_nulls() or _plain_numbers(cells) is None):
-            example += ", or for day numbers give `history` --time-unit 1d"
-        places.refuse(cells, times.is_null(), f"is not a time; {example}{leap}")
+        places.refuse(cells, times.is_null(), f"is not a time; {_advice(cells, known)}")
     return times.alias(cells.name)
 
 
@@ -106,6 +104,15 @@ def spell_order(place: int) -> str:
     return repr(float(np.copysign(np.int64(abs(place)).view(np.float64), place))).removesuffix(".0")
 
 
+def _advice(cells: pl.Series, known: Calendar) -> str:
+    advice = "write one like 2026-01-31 14:05:00, or seconds since 1970"
+    if not (known.unit or cells.has_nulls() or _plain_numbers(cells) is None):
+        advice += ", or for day numbers give `history` --time-unit 1d"
+    if not known.year and as_names(cells).str.contains(r"^(0?2\D29|29\D0?2)( |$)").any():
+        advice += " (29 February without a year needs --year)"
+    return advice
+
+
 def _plain_numbers(cells: pl.Series) -> pl.Series | None:
     """None unless there is a number in every cell that is not empty."""
     if not (cells.dtype.is_numeric() or cells.dtype == pl.String) or not cells.count():
@@ -122,11 +129,12 @@ def _in_utc(times: pl.Series, zone: str) -> pl.Series:
 
 
 def _in_common_format(cells: pl.Series) -> pl.Series | None:
-    if cells.dtype == pl.String and cells.str.contains(r"^\d{4}-").all():
+    if cells.dtype == pl.String and cells.str.contains(r"^(19|2\d)\d\d-").all():
         for spelling in _COMMON_FORMATS:
             if cells.head(1).str.to_datetime(spelling, strict=False).null_count() == 0:
                 times = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
-                return None if times.null_count() else times
+                if not times.null_count():
+                    return times
     return None
 
 
