@@ -1,5 +1,7 @@
 """A column's cells as numbers or as tokens, the same from every format."""
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -59,7 +61,7 @@ def as_numbers(cells: pl.Series, places: Places) -> pl.Series:
         numbers = parse_numbers(text)
         if numbers.null_count() > text.null_count():
             places.refuse(text, numbers.is_null() & ~is_gap(text), "is not a number" + advice)
-    if not numbers.is_finite().all():
+    if not math.isfinite(numbers.sum()):  # Quicker than asking each.
         places.refuse(cells, numbers.is_infinite(), "is not a finite number")
         return numbers.fill_nan(None)
     return numbers

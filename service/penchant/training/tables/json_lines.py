@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,9 +72,9 @@ class JsonLines(Source):
         order = {column: place for place, column in enumerate(columns)}
         wanted = {name: order[one] for name, one in self._column_of.items() if one in order}
         for lines, places in self._lines(_CELLS // len(columns) + 1):
-            arrays = zip(columns, _cells(lines, places).arrays(wanted, len(columns)), strict=True)
+            arrays = _cells(lines, places).arrays(wanted, len(columns))
             try:
-                frame = pl.DataFrame([_column(name, *array, places) for name, array in arrays])
+                frame = _frame(columns, arrays, places)
             except _FAULTS:  # A number too large for any float.
                 _refuse_first_fault(lines, places)
                 raise
@@ -118,20 +118,32 @@ def _check_labels(cells: Cells, places: Places) -> None:
     """An event's labels are an object, or else something empty such as null."""
     if (unmapped := Name(json_cells.UNMAPPED_LABELS, "labels")) in cells.names:
         [(array, _)] = cells.arrays({unmapped: 0}, 1)
-        for row, labels in enumerate(json.loads(array)):
+        for row, labels in enumerate(json.loads(array)):  # It takes any number, even 1e999.
             if labels:
                 raise Invalid(f"{places.of(row)}: `labels` must map categories to 0 or 1")
 
 
-def _column(name: str, array: bytes, holds: int, places: Places) -> pl.Series:
+def _frame(
+    names: Sequence[str], arrays: Iterable[tuple[bytes, int]], places: Places
+) -> pl.DataFrame:
+    """Plain columns of one type are decoded together, since a call costs as much as many values."""
+    columns: dict[str, pl.Series] = {}
+    plain: dict[pl.DataType, dict[str, bytes]] = {}
+    for name, (array, holds) in zip(names, arrays, strict=True):
+        if dtype := _PLAIN_COLUMNS.get(holds):
+            plain.setdefault(dtype, {})[name] = array
+        else:
+            columns[name] = _column(name, msgspec.json.decode(array), places)
+    for dtype, alike in plain.items():
+        decoded = pl.Series(list(alike.values())).cast(pl.String).str.json_decode(pl.List(dtype))
+        if dtype.is_nested():
+            decoded = decoded.cast(pl.List(pl.List(pl.String)))
+        columns |= zip(alike, decoded, strict=True)
+    return pl.DataFrame({name: columns[name] for name in names})
+
+
+def _column(name: str, values: list[Any], places: Places) -> pl.Series:
     """A column of the values' own type or, where they have several, of their text."""
-    if dtype := _PLAIN_COLUMNS.get(holds):
-        values = pl.Series([array.decode()]).str.json_decode(pl.List(dtype))[0].alias(name)
-        return values.cast(pl.List(pl.String)) if holds & LIST else values
-    return _column_of_objects(name, msgspec.json.decode(array), places)
-
-
-def _column_of_objects(name: str, values: list[Any], places: Places) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if not types:
         return pl.Series(name, values, pl.Null)
