@@ -95,6 +95,11 @@ def test_mistakes_are_named_and_leave_no_file(history, flags, message):
     assert message in history(some_events(), *flags)
 
 
+def test_an_empty_column_of_categories_is_named(history):
+    events = [(user, time, "", action) for user, time, _, action in some_events()]
+    assert "--category: no event" in history(events)
+
+
 def test_dates_without_years_may_not_span_the_new_year(history):
     assert "no years" in history([("a", "12-20", "food", "buy"), ("a", "1-20", "food", "buy")])
 

@@ -90,6 +90,11 @@ def test_a_bad_line_is_named(path, line, message):
         read(path, '{"a":1}', "", line, '{"a":2}')
 
 
+def test_a_comment_above_the_objects_does_not_make_them_csv(path):
+    with pytest.raises(Invalid, match="line 1: each line must be one JSON object"):
+        read(path, "# Clicks in May", '{"a":1,"b":2}', '{"a":3,"b":4}')
+
+
 def test_objects_without_names_are_no_table(path):
     with pytest.raises(Invalid, match="has no named columns"):
         read(path, "{}", "{}")

@@ -58,8 +58,10 @@ def choose_categories(
         counts = wanted if strict or wanted.height else counts
         counts = counts.group_by("category").agg(pl.sum("len")).drop_nulls()
         chosen = counts.sort("len", "category", descending=[True, False])[:top, 0].to_list()
-    if not 0 < len(chosen) <= limits.CATEGORIES:
-        raise Invalid(f"the log must give 1 to {limits.CATEGORIES} categories, not {len(chosen)}")
+    if not chosen:
+        raise Invalid("--category: no event to predict has a category, or one that --groups lists")
+    if len(chosen) > limits.CATEGORIES:
+        raise Invalid(f"a model has at most {limits.CATEGORIES:,} categories, not {len(chosen):,}")
     return tuple(dict.fromkeys(chosen))
 
 

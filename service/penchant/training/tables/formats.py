@@ -29,4 +29,7 @@ def open_table(location: str | os.PathLike[str]) -> Source:
         raise Invalid(f"{path} is a zip file or a workbook; save the table as CSV or Parquet")
     if start.startswith((b"{", b"[{", b"[\n", b"[\r")):
         return JsonLines(path)
-    return Delimited(path, head)
+    table = Delimited(path, head)
+    if table.columns[0].startswith('{"'):
+        raise Invalid(f"{path}, line 1: each line must be one JSON object, with no text above them")
+    return table
