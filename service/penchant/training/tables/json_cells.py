@@ -12,11 +12,12 @@ import numpy as np
 
 from penchant.model.compiled import Bytes, Indices, Keys, kernel, long_kernel, step
 from penchant.model.hashing import xxh64
-from penchant.model.json_rows import (
+from penchant.model.json_text import (
     CLOSE_LIST,
     CLOSE_MAP,
     COLON,
     COMMA,
+    ENDING,
     OPEN_LIST,
     OPEN_MAP,
     QUOTE,
@@ -25,6 +26,7 @@ from penchant.model.json_rows import (
     past_word,
     skip_space,
 )
+from penchant.model.words import copy_bytes
 
 # Where a name stands: in a flat row, or in one of the parts of a labelled event. The names
 # `features` and `labels` themselves are OPENED, or UNMAPPED_LABELS if the labels are no object.
@@ -54,7 +56,7 @@ class Cells:
     """The values in some lines. `names` are in the order of first use."""
 
     def __init__(self, lines: list[bytes]) -> None:
-        self._rows, text = len(lines), b"\n".join([*lines, b"\0"])
+        self._rows, text = len(lines), b"\n".join([*lines, ENDING])
         self._text = np.frombuffer(text, np.uint8)
         most = int(np.count_nonzero(self._text == COLON))
         cells, names = np.empty((most, 6), np.int32), np.empty((most, 3), np.int32)
@@ -226,10 +228,9 @@ def _sort_of_list(text: Bytes, start: int) -> int:
 
 @step
 def _append(out: Bytes, size: int, text: Bytes, start: int, end: int) -> int:
-    for at in range(end - start):
-        out[np.uint64(size + at)] = text[np.uint64(start + at)]
-    out[np.uint64(size + end - start)] = COMMA
-    return size + end - start + 1
+    size = copy_bytes(text, start, end, out, size)
+    out[np.uint64(size)] = COMMA
+    return size + 1
 
 
 @long_kernel
