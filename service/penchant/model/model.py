@@ -1,7 +1,7 @@
 """A model: an encoder, a weight for each term and category, and a link."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 import numpy as np
@@ -23,6 +23,7 @@ Term = tuple[str, str | None]
 """A feature's name, with one of its tokens or bins, or with None for a number's own weight."""
 
 _EVICTED_SHARE = 8  # A full table drops one row in this many, so that it is rarely rebuilt.
+_MANY_ROWS = 256
 _score = entry_point(scoring.score)
 
 
@@ -50,20 +51,22 @@ class Scorer:
     def predict(self, rows: Rows) -> Floats:
         """A row of probabilities for each row. `Invalid.field` starts with the row at fault."""
         out = np.empty((rows.size, len(self.categories)))
-        self.predict_into(rows, out)
+        self.predict_into(rows, out, _score if len(out) < _MANY_ROWS else scoring.score_many)
         return out
 
-    def predict_into(self, rows: Rows, out: Floats) -> int:
+    def predict_into(
+        self, rows: Rows, out: Floats, score: Callable[..., tuple[int, int]] = _score
+    ) -> int:
         """As `predict`, into contiguous floats. Returns how many names the model did not know."""
         model = self.encoder.layout, self.table.lookup, self.spec.softmax
-        row, unknown = _score(*model, rows.data, rows.offsets, 0, scratch.terms, out)
+        row, unknown = score(*model, rows.data, rows.offsets, 0, scratch.terms, out)
         while row < len(out):
             try:
                 fitted = self.encoder.conform(rows.features(row))
             except Invalid as error:
                 raise error.within(row) from None
-            unknown += _score(*model, *fitted, 0, scratch.terms, out[row : row + 1])[1]
-            row, more = _score(*model, rows.data, rows.offsets, row + 1, scratch.terms, out)
+            unknown += score(*model, *fitted, 0, scratch.terms, out[row : row + 1])[1]
+            row, more = score(*model, rows.data, rows.offsets, row + 1, scratch.terms, out)
             unknown += more
         return unknown
 

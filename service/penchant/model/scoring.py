@@ -1,10 +1,11 @@
 """The scoring kernels: p = link(Σ w·x), for eight categories in each walk over a row's terms."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from penchant.model.compiled import Bytes, Floats, Integers, kernel, step
+from penchant.model.compiled import Bytes, Floats, Integers, kernel, long_kernel, step
 from penchant.model.lanes import WIDTH, load, repeat, store
 from penchant.model.table import MISSING, Lookup, find_each
 from penchant.model.terms import Layout, Terms, encode
@@ -71,3 +72,9 @@ def score(
         add_terms(weights, terms, 0, count, out, row)
         link(out[row], softmax)
     return len(out), unknown
+
+
+@long_kernel
+def score_many(*arguments: Any) -> tuple[int, int]:
+    """The same while other threads run. A request would then have to wait for its turn again."""
+    return score(*arguments)

@@ -50,7 +50,7 @@ def predict_table(scorer: Scorer, table: Batch, rows: Integers) -> Floats:
 
     def predict(piece: Integers) -> Floats:
         batch = table._replace(
-            features=table.features[piece] if table.features.width else table.features,
+            features=_taken(table.features, piece),
             labels=table.labels[piece],
             places=table.places._replace(numbers=table.places.numbers[piece]),
         )
@@ -61,6 +61,12 @@ def predict_table(scorer: Scorer, table: Batch, rows: Integers) -> Floats:
 
     pieces = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
     return np.concatenate(list(in_parallel(predict, pieces)))
+
+
+def _taken(features: pl.DataFrame, rows: Integers) -> pl.DataFrame:
+    if len(rows) and (np.diff(rows) == 1).all():  # A slice copies nothing.
+        return features.slice(rows[0], len(rows))
+    return features[rows] if features.width else features
 
 
 def missing_features(scorer: Scorer, given: Collection[str], table: str | Path) -> list[str]:

@@ -28,6 +28,8 @@ def as_series(name: str, cells: Any) -> pl.Series:
         return cells
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
         return pl.Series(name, np.asarray(cells))
+    if getattr(cells.dtype, "storage", None) == "pyarrow":  # pandas's text, which polars shares.
+        return pl.Series(name, cells)
     if hasattr(cells, "notna"):  # pandas spells a gap in several ways.
         cells = cells.astype(object).where(cells.notna(), None)
     return pl.Series(name, cells.tolist(), strict=False)

@@ -17,7 +17,7 @@ from penchant.training.evaluation import gate
 from penchant.training.evaluation.fingerprint import Fingerprint
 from penchant.training.read_ahead import read_ahead
 from penchant.training.tables.batch import Batch, stack
-from penchant.training.tables.examples import Examples
+from penchant.training.tables.examples import TIME, Examples
 from penchant.training.tables.source import Places
 from penchant.training.tables.times import as_times_or_order
 
@@ -43,15 +43,15 @@ class _Trail:
         self._starts: dict[int, Fingerprint] = {}  # As long as each file that was learned before.
         self._times: list[pl.Series] = []
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch, labelled: Batch) -> None:
         for size in {file.rows for file in self._earlier}:
             if 0 < (wanted := size - self._whole.rows) <= batch.size:
                 self._starts[size] = self._whole.then(
                     Fingerprint.of(batch, self._categories, wanted)
                 )
         self._whole = self._whole.then(Fingerprint.of(batch, self._categories))
-        if (cells := batch.extras.get_column("as_of", default=None)) is not None:
-            self._times.append(cells.gather(np.arange(batch.size - 1, -1, -_TIME_STRIDE)))
+        if (cells := labelled.extras.get_column(TIME, default=None)) is not None:
+            self._times.append(cells.gather(np.arange(labelled.size - 1, -1, -_TIME_STRIDE)))
 
     def record(self, rows: int, measures: dict[str, Measures]) -> tuple[gate.Learned, list[str]]:
         """Also a note if the model knew some of the rows, whose losses then prove nothing."""
@@ -63,7 +63,7 @@ class _Trail:
             and times is not None
             and (old := known.covers(np.arange(len(times)), times)).any()
         ):
-            notes = [gate.flattery(f"About {old.mean() * size:,.0f}")]
+            notes = [gate.flattery(f"About {old.mean() * rows:,.0f}")]
         losses = {name: one.log_loss for name, one in measures.items() if one.log_loss is not None}
         learned = gate.Learned(
             rows=size,
@@ -99,8 +99,8 @@ def replay(
 
     def packed() -> Iterator[tuple[int, Batch, Rows]]:
         for whole in examples.batches():
-            trail.add(whole)
             batch = whole.only((whole.labels != UNLABELLED).any(axis=1))
+            trail.add(whole, batch)
             yield whole.size, batch, batch.rows()
 
     for size, batch, rows in read_ahead(packed()):

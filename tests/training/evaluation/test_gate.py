@@ -62,3 +62,13 @@ def test_replay_records_its_latest_time(run):
     assert (
         "flatter" not in run("replay", january.tail(500).with_columns(as_of=date(2026, 2, 1))).out
     )
+
+
+@pytest.mark.parametrize("learn", [("replay",), ("train",), ("train", "--memory", 0)], ids=str)
+def test_rows_that_waited_for_their_labels_are_new_when_they_have_them(run, learn):
+    known = ROWS.drop("row_id").with_columns(as_of=date(2026, 1, 1))
+    later = shoppers(500, seed=1).with_columns(as_of=date(2026, 1, 2))
+    waiting = later.drop("^label_.*$")
+    run(learn[0], pl.concat([known, waiting], how="diagonal"), *learn[1:])
+    assert "flatter" not in run("evaluate", later).out
+    assert "flatter" in run("evaluate", later.with_columns(as_of=date(2026, 1, 1))).out

@@ -88,7 +88,7 @@ def record(data: Dataset, held_out: Flags, predictions: Predictions) -> Learned:
     return Learned(
         rows=data.table.size,
         fingerprint=Fingerprint.of(data.table, predictions.categories),
-        until=latest(data.times),
+        until=latest(data.times, data.weights > 0),
         clock=clock_of(data.times),
         held_out=xxhash.xxh3_64_hexdigest((held_out * data.weights).tobytes()),
         held_out_rows=predictions.rows,
@@ -96,8 +96,10 @@ def record(data: Dataset, held_out: Flags, predictions: Predictions) -> Learned:
     )
 
 
-def latest(times: pl.Series | None) -> int | None:
-    return None if times is None else int(times.to_physical().to_numpy().max())
+def latest(times: pl.Series | None, learned: Flags | slice = slice(None)) -> int | None:
+    """Rows that still wait for their labels are new to a version when they come again."""
+    stamps = () if times is None else times.to_physical().to_numpy()[learned]
+    return int(np.max(stamps)) if len(stamps) else None
 
 
 def clock_of(times: pl.Series | None) -> str | None:

@@ -159,7 +159,7 @@ def _glance(numbers: list[str], categories: tuple[str, ...], piece: Dataset) -> 
         (labels == 1).any(axis=0),
         int(np.count_nonzero(piece.weights)),
         [Spread.of(scaling.values_of(features.get_column(name))) for name in numbers],
-        latest(piece.times),
+        latest(piece.times, piece.weights > 0),
         np.concatenate([ordered[::_TIME_STRIDE], ordered[-1:]]),
     )
 
