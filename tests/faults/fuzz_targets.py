@@ -65,7 +65,7 @@ def feedback(data, folder=None):
     ):
         seal(record)
     _assert_finite(line.model)
-    json.loads(to_portable(line.model, {}))
+    json.loads(b"".join(to_portable(line.model, {})))
 
 
 def weights_file(data, folder):

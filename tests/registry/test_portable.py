@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from penchant.model.model import Model
 from penchant.model.rows import Rows
+from penchant.registry.portable import read_portable, write_portable, writing
 from penchant.registry.releasing import change_policy
 from tests.training import simulated
 
@@ -88,6 +89,12 @@ def test_an_export_loses_nothing(penchant, tmp_path):
         ('{"categories": {"food": {"threshold": 3}}}', "threshold"),
         ('{"categories": {"food": {"weights": {"a": 1, "a=b": 1}}}}', "'a=b' does not fit"),
         ('{"categories": {"food": {"weights": {"a=7": 1, "a=7.0": 1}}}}', "the same token"),
+        ('{"categories": {"food": {"steps": {"age": -1}}}}', "'food', 'age'"),
+        ('{"categories": {"food": {"weights": {"age": 1e999}}}}', "'food', 'age'"),
+        ('{"categories": {"food": {"weights": [1]}}}', "'food'.*weights"),
+        ('{"categories": {"food": 1}}', "'food'.*object"),
+        ('{"categories": {"food": {}}, "softmx": true}', "unknown field `softmx`"),
+        ('{"categories": {"food": {}}, "max_weights": 5}', ">= 100.*max_weights"),
         ('{"format": 2, "categories": {"food": {}}}', "format 2"),
     ],
 )
@@ -123,3 +130,35 @@ def test_the_released_version_is_exported_with_the_policys_thresholds(penchant, 
     change_policy(penchant.registry, "shop", {"thresholds": {"food": 0.6}})
     penchant("export", "shop@1", file)
     assert json.loads(file.read_text())["categories"]["food"]["threshold"] == 0.6
+
+
+@pytest.mark.parametrize(
+    ("stated", "kept"),
+    [({"max_weights": 200}, 200), ({"max_weights": 100}, 151), ({}, 20_000_000)],
+)
+def test_the_limit_of_the_table_survives_a_round_trip(penchant, tmp_path, stated, kept):
+    file, weights = tmp_path / "weights.json", {f"item={at}": 1 for at in range(150)}
+    file.write_text(json.dumps({"categories": {"food": {"weights": weights}}} | stated))
+    penchant("import", "shop", file)
+    penchant("export", "shop", file)
+    penchant("import", "copy", file)
+    assert penchant.registry.load("copy", Model).model.spec.max_weights == kept
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_categories_keep_their_own_names_in_any_order(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr(writing, "_PIECE", 2)
+    odd, file = 'a\\=b\\\\=null,\n"北京"', tmp_path / "weights.json"
+    categories = {
+        "null": {"intercept": 1, "weights": {"age": 2, odd: 3, "city=": 4}, "steps": {odd: 0.5}},
+        "reversed": {"intercept": 0, "weights": {"city=": 5, odd: 6, "age": 7}, "threshold": 0},
+        "empty": {"intercept": 0, "weights": {}, "intercept_step": 0.25},
+        "other": {"intercept": 0, "weights": {"city=Lyon": 8}, "steps": {"city=Nice": 0}},
+    }
+    file.write_text(json.dumps({"categories": categories}, ensure_ascii=False), encoding)
+    model, wishes = read_portable(file)
+    assert model.term(2) == ("a=b\\", 'null,\n"北京"')
+    write_portable(file, model, wishes.thresholds)
+    assert json.loads(file.read_bytes())["categories"] == {
+        name: {"intercept_step": 0.001} | category for name, category in categories.items()
+    }

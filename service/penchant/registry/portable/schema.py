@@ -1,0 +1,56 @@
+"""The keys of the file, and the names of its weights."""
+
+import re
+from typing import Any
+
+from msgspec import Struct, field
+
+from penchant.model.forest import Forest
+from penchant.model.model import Term
+from penchant.model.policy import Probability
+from penchant.model.spec import Feature, Finite, Size, Update
+from penchant.model.spelling import token_text
+
+IMPORTED_STEP = 1e-3  # Small, or the first clicks would erase what the weights know.
+
+_TERM = re.compile(r"((?:\\[\\=]|[^=])*+)(=?)(.*)", re.DOTALL)
+
+
+class Category(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    intercept: Finite = 0.0
+    threshold: Probability | None = None
+    weights: dict[str, Finite] = field(default_factory=dict)
+    intercept_step: Size = IMPORTED_STEP
+    steps: dict[str, Size] = field(default_factory=dict)
+
+
+class Encoding(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    features: dict[str, Feature] = field(default_factory=dict)
+    crosses: tuple[tuple[str, ...], ...] = ()
+    forest: Forest | None = None
+    missing_as_centre: tuple[str, ...] = ()  # Raw numbers whose scaling is in their weights.
+
+
+class File(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    format: int | None = None
+    softmax: bool = False
+    categories: dict[str, Any]
+    encoder: Encoding | None = None
+    update: Update = Update()
+    max_weights: int | None = None
+
+
+def term_name(term: Term) -> str:
+    """`age` or `city=Paris`. An `=` or `\\` in a feature's own name is escaped."""
+    name, token = term
+    name = name.replace("\\", "\\\\").replace("=", "\\=")
+    return name if token is None else f"{name}={token}"
+
+
+def parse_term(text: str) -> Term:
+    name, equals, token = text.partition("=")
+    if "\\" in name:
+        parts = _TERM.fullmatch(text)
+        assert parts  # The pattern matches all text.
+        name, equals, token = re.sub(r"\\([\\=])", r"\1", parts[1]), parts[2], parts[3]
+    return name, token_text(token) if equals else None
