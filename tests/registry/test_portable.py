@@ -134,7 +134,7 @@ def test_the_released_version_is_exported_with_the_policys_thresholds(penchant, 
 
 @pytest.mark.parametrize(
     ("stated", "kept"),
-    [({"max_weights": 200}, 200), ({"max_weights": 100}, 151), ({}, 20_000_000)],
+    [({"max_weights": 200.0}, 200), ({"max_weights": 100}, 151), ({}, 20_000_000)],
 )
 def test_the_limit_of_the_table_survives_a_round_trip(penchant, tmp_path, stated, kept):
     file, weights = tmp_path / "weights.json", {f"item={at}": 1 for at in range(150)}

@@ -153,8 +153,9 @@ def _model(file: File, columns: dict[str, _Column], rows: dict[Term, int]) -> Mo
     features = spec.features | _unfolded(encoder, rows, weights)
     model = Model.fitted(replace(spec, features=features), terms, weights, steps)
     if file.max_weights is not None:
-        msgspec.convert({"categories": (), "max_weights": file.max_weights}, Spec)  # Its bounds.
-        model.spec = replace(model.spec, max_weights=max(file.max_weights, weights.size))
+        limit = {"categories": (), "max_weights": file.max_weights}
+        stated = msgspec.convert(limit, Spec, strict=False).max_weights  # Within a spec's bounds.
+        model.spec = replace(model.spec, max_weights=max(stated, weights.size))
     return model
 
 

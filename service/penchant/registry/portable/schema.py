@@ -37,7 +37,7 @@ class File(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True)
     categories: dict[str, Any]
     encoder: Encoding | None = None
     update: Update = Update()
-    max_weights: int | None = None
+    max_weights: float | None = None  # Some languages write 5000 as 5000.0.
 
 
 def term_name(term: Term) -> str:
