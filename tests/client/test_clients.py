@@ -121,9 +121,8 @@ def test_each_call_gives_a_typed_reply(connect):
     assert shop.status()["categories"] == ["food", "film"]
 
 
-@pytest.mark.parametrize("way", [{}, {"http1": True}], ids=["direct", "httpx"])
-def test_a_key_opens_scoring_and_feedback(connect, locked, way):
-    place = {"url": locked.url, "transport": None} | way
+def test_a_key_opens_scoring_and_feedback(connect, locked):
+    place = {"url": locked.url, "transport": None}
     for key in ("shop-key", "admin-key\n"):
         client = connect(api_key=key, **place)
         assert client.predict(PARISIAN).probabilities["food"] == pytest.approx(
@@ -135,12 +134,40 @@ def test_a_key_opens_scoring_and_feedback(connect, locked, way):
         client = connect(api_key=key, **place)
         with pytest.raises(Unauthenticated):
             client.predict({})
+        with pytest.raises(Unauthenticated):
+            client.predict_many([{"features": {"city": "x" * 700}}] * 10_000)
         client.label({}, FOOD, id="kept")
         with pytest.raises(Unauthenticated):
             client.flush()
         with pytest.raises(Undelivered) as failure:
             client.close()
         assert [event["id"] for event in failure.value.events] == ["kept"]
+
+
+def test_the_options_of_httpx_reach_every_request(connect):
+    seen = []
+
+    def balancer(request):
+        seen.append(request)
+        return httpx.Response(200, json={}, headers={"set-cookie": f"pod={len(seen)}; Path=/"})
+
+    client = connect(
+        url="http://shop.test/behind",
+        transport=httpx.MockTransport(balancer),
+        params={"team": "feed"},
+        headers={"Accept": "application/json"},
+        cookies={"zone": "a"},
+        auth=("me", "secret"),
+        timeout=1.5,
+    )
+    for _ in range(3):
+        client.status()
+    last = seen[-1]
+    assert last.url == "http://shop.test/behind/v1/models/labels?team=feed"
+    assert last.headers["accept"] == "application/json"
+    assert set(last.headers["cookie"].split("; ")) == {"zone=a", "pod=2"}
+    assert last.headers["authorization"] == "Basic bWU6c2VjcmV0"
+    assert last.extensions["timeout"]["read"] == 1.5
 
 
 def test_what_json_would_change_is_refused(connect):

@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Self
 import httpx
 
 from penchant.client.calls import Caller
-from penchant.client.exchange import Call, Outcome, Pause, Reply, Result, Steps, advance
+from penchant.client.exchange import Call, Outcome, Pause, Result, Steps, advance
 from penchant.client.feedback import Undelivered
 
 _Arguments = ParamSpec("_Arguments")
@@ -54,8 +54,6 @@ class AsyncClient(_Caller):
                 await self._take(self._queue.flush_for_the_last_time())
             finally:
                 await self._http.aclose()
-                if self._direct:
-                    self._direct.close()
                 self._queue.abandon()
                 atexit.unregister(self._queue.abandon)
 
@@ -99,12 +97,7 @@ class AsyncClient(_Caller):
                 await asyncio.sleep(step.seconds)
                 continue
             try:
-                outcome = await self._send(step)
+                outcome = await self._http.send(self._request(step))
             except httpx.RequestError as error:
                 outcome = error
         return step.result
-
-    async def _send(self, call: Call) -> Reply:
-        if self._direct:
-            return await self._direct.send_async(call)
-        return Reply.of(await self._http.request(call.method, call.path, content=call.body))

@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Self
 import httpx
 
 from penchant.client.calls import Caller
-from penchant.client.exchange import Call, Outcome, Pause, Reply, Result, Steps, advance
+from penchant.client.exchange import Call, Outcome, Pause, Result, Steps, advance
 
 _Arguments = ParamSpec("_Arguments")
 _Caller = Caller[httpx.Client]
@@ -53,8 +53,6 @@ class Client(_Caller):
                 self._queue.abandon()
                 atexit.unregister(self.close)
                 self._http.close()
-                if self._direct:
-                    self._direct.close()
 
     def __enter__(self) -> Self:
         return self
@@ -93,12 +91,7 @@ class Client(_Caller):
                 time.sleep(step.seconds)
                 continue
             try:
-                outcome = self._send(step)
+                outcome = self._http.send(self._request(step))
             except httpx.RequestError as error:
                 outcome = error
         return step.result
-
-    def _send(self, call: Call) -> Reply:
-        if self._direct:
-            return self._direct.send(call)
-        return Reply.of(self._http.request(call.method, call.path, content=call.body))

@@ -8,7 +8,6 @@ from urllib.parse import quote
 
 import httpx
 
-from penchant.client.direct import Direct, can_go_direct
 from penchant.client.exchange import Call, Result, Steps, exchange, given, to_json
 from penchant.client.feedback import FeedbackQueue
 from penchant.errors import Invalid
@@ -69,8 +68,10 @@ class Caller(ABC, Generic[_Http]):
         self._http: _Http = self._open(
             base_url=url, headers=headers, timeout=timeout, **httpx_options
         )
-        plain = httpx_options.keys() <= {"trust_env"} and can_go_direct(self._http)
-        self._direct = Direct(self._http) if plain else None
+        for name in ("accept", "connection"):  # httpx's defaults say nothing, and cost CPU.
+            if name not in headers:
+                del self._http.headers[name]
+        self._urls: dict[str, httpx.URL] = {}
 
     def click(self, id: Id, *categories: str, item: Id | None = None) -> None:
         """Queue a click on categories that `id` showed, or on an item that it ranked."""
@@ -155,6 +156,20 @@ class Caller(ABC, Generic[_Http]):
 
     def _post_feedback(self, events: bytes) -> Steps[Accepted]:
         return exchange(Call("POST", f"{self._path}/feedback", events), Accepted, self._retries)
+
+    def _request(self, call: Call) -> httpx.Request:
+        """As `build_request`, which would parse the URL and copy the cookies for every call."""
+        http = self._http
+        if call.path not in self._urls:
+            self._urls[call.path] = http.build_request(call.method, call.path).url
+        return httpx.Request(
+            call.method,
+            self._urls[call.path],
+            headers=http.headers,
+            cookies=http.cookies,
+            content=call.body,
+            extensions={"timeout": http.timeout.as_dict()},
+        )
 
     @abstractmethod
     def _open(self, **options: Any) -> _Http:

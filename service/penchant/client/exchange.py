@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import httpx
 import msgspec
 
-from penchant import errors
+from penchant import errors, limits
 
 _RETRY_FOR_SECONDS = 60  # Far less than the service remembers an id for.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
@@ -31,22 +31,12 @@ class Call(NamedTuple):
     body: bytes | None = None
 
 
-class Reply(NamedTuple):
-    status: int
-    body: bytes
-    retry_after: str
-
-    @classmethod
-    def of(cls, response: httpx.Response) -> "Reply":
-        return cls(response.status_code, response.content, response.headers.get("retry-after", ""))
-
-
 class Pause(NamedTuple):
     seconds: float
 
 
 Result = TypeVar("Result")
-Outcome = Reply | httpx.RequestError | None
+Outcome = httpx.Response | httpx.RequestError | None
 Steps = Generator[Call | Pause, Outcome, Result]
 
 
@@ -68,16 +58,18 @@ class Unreachable(errors.Unavailable):
 
 def exchange(call: Call, reply: type[Result], retries: int) -> Steps[Result]:
     """Any call can be repeated: all that the service stores has an id, and counts once."""
+    if len(call.body or b"") > limits.BODY_BYTES:  # The service would hang up in mid-request.
+        raise errors.TooLarge(f"a request's body has at most {limits.BODY_BYTES >> 20} MiB")
     last_start, reached = time.monotonic() + _RETRY_FOR_SECONDS, False
     for attempt in range(retries + 1):
         outcome = yield call
         pause = min(_FIRST_PAUSE * 2 ** min(attempt, 10), _LONGEST_PAUSE)
-        if isinstance(outcome, Reply):
-            if outcome.status not in _PASSING:
+        if isinstance(outcome, httpx.Response):
+            if outcome.status_code not in _PASSING:
                 return _decoded(outcome, reply)
             reason = str(_refusal(outcome))
-            if outcome.retry_after.isdecimal():
-                pause = min(float(outcome.retry_after), _LONGEST_PAUSE)
+            if (asked := outcome.headers.get("retry-after", "")).isdecimal():
+                pause = min(float(asked), _LONGEST_PAUSE)
         else:
             reason = f"the service did not answer: {outcome!r}"
         reached = reached or not isinstance(outcome, _NEVER_SENT)
@@ -114,20 +106,22 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"{value!r:.60} is not a number, text, a boolean or a list")
 
 
-def _decoded(reply: Reply, kind: type[Result]) -> Result:
-    if reply.status >= 300:
-        raise _refusal(reply)
+def _decoded(response: httpx.Response, reply: type[Result]) -> Result:
+    if not response.is_success:
+        raise _refusal(response)
     try:
-        return msgspec.json.decode(reply.body, type=kind)
+        return msgspec.json.decode(response.content, type=reply)
     except msgspec.DecodeError as error:
-        raise errors.Unreadable(f"the server is not answering as Penchant: {error}") from None
+        raise errors.Unreadable(
+            f"{response.url.host} is not answering as Penchant: {error}"
+        ) from None
 
 
-def _refusal(reply: Reply) -> errors.PenchantError:
+def _refusal(response: httpx.Response) -> errors.PenchantError:
     try:
-        detail = json.loads(reply.body)["detail"]
-        if reply.status == 422:
+        detail = response.json()["detail"]
+        if response.status_code == 422:
             return errors.Invalid(detail[0]["msg"], *detail[0]["loc"][1:])
     except (ValueError, LookupError, TypeError):  # A proxy's own page.
-        detail = f"the answer was {reply.status} {httpx.codes.get_reason_phrase(reply.status)}"
-    return _ERRORS.get(reply.status, errors.PenchantError)(detail)
+        detail = f"the answer was {response.status_code} {response.reason_phrase}"
+    return _ERRORS.get(response.status_code, errors.PenchantError)(detail)
