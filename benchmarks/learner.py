@@ -28,7 +28,7 @@ from penchant.registry.releasing import publish
 from penchant.settings import Settings
 from tests.servers import RedisServer, Service, adopting, wait_for
 
-_TERMS = 12_000_000  # In all rows together, so that every shape takes some seconds.
+_TERMS = 40_000_000  # In all rows together, so that every shape takes several commits.
 _WINDOW = 30.0
 
 
@@ -74,13 +74,14 @@ def labelled_events(frame, per_entry, with_ids=True):
 
 def impressions_and_clicks(shape, frame):
     """As a scorer and its callers would have written them an hour ago, 500 every 20 ms."""
-    rows, labels = frame.drop(LABELS).to_dicts(), frame.select(LABELS).to_numpy()
+    labels = frame.select(LABELS).to_numpy()
 
     def fill(_, redis):
         served, past = np.full(shape.categories, 0.03).tobytes(), int(time.time() - 3600) * 1000
-        for at in range(0, len(rows), 500):
-            own, stamp = range(at, min(at + 500, len(rows))), past + at // 25
-            block = [Impression(f"e{row}", pack(rows[row]), served, None) for row in own]
+        for at in range(0, len(frame), 500):
+            rows, stamp = frame.slice(at, 500).drop(LABELS).to_dicts(), past + at // 25
+            own = range(at, at + len(rows))
+            block = [Impression(f"e{row}", pack(rows[row - at]), served, None) for row in own]
             clicks = [
                 {"id": f"e{row}", "clicked": [f"c{one}" for one in np.flatnonzero(labels[row])]}
                 for row in own

@@ -1,15 +1,17 @@
 """The fast reader must agree with the general one on whatever it accepts."""
 
 import json
+from itertools import islice
 
 import msgspec
 import pytest
+import xxhash
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from penchant.model.learning import UNLABELLED
 from penchant.online.feedback import decode_feedback
-from penchant.online.plain_events import PlainEvents
+from penchant.online.plain_events import ID_SEED, PlainEvents
 from tests.model.test_json_rows import features, words
 
 CATEGORIES = ("food", "电影")
@@ -28,9 +30,18 @@ events = st.fixed_dictionaries(
 
 def fast(*entries, softmax=False):
     found = PlainEvents(CATEGORIES, softmax).read([((7, 0), entry) for entry in entries])
+    named = [one.id for one in found.examples if one.id]
+    assert found.id_keys.tolist() == [
+        xxhash.xxh64_intdigest(id_.encode(), ID_SEED) for id_ in named
+    ]
+    assert found.every(1, 2) == found.examples[1::2]
+    examples = iter(found.examples)
     return [
-        [(one.id, repr(msgspec.msgpack.decode(one.features)), list(one.labels)) for one in examples]
-        for examples in found
+        [
+            (one.id, repr(msgspec.msgpack.decode(one.features)), list(one.labels))
+            for one in islice(examples, count)
+        ]
+        for count in found.counts
     ]
 
 

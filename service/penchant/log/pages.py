@@ -9,7 +9,7 @@ from penchant.log.interface import END, Entry, Log, Position, Stream
 
 _PAGE_BYTES = 4 * 2**20
 _MOST_ENTRIES = 4096
-_POSITION = itemgetter(0)
+_POSITION, _DATA = itemgetter(0), itemgetter(1)
 _READERS = ThreadPoolExecutor(4, "read-ahead")
 
 
@@ -25,7 +25,7 @@ class Pages:
         entries = self._log.read(self._stream, after, until, self._count)
         complete = len(entries) < self._count
         if entries:
-            size = sum(len(data) for _, data in entries) + 1
+            size = sum(map(len, map(_DATA, entries))) + 1
             fitting = self._size * len(entries) // size
             # It grows only while pages are full, so a sudden run of large entries comes in few.
             self._count = max(min(fitting, 4 * len(entries), self._most), 2)

@@ -1,12 +1,9 @@
 """The ids that were seen lately, as hashes in a few tables that are dropped whole as they age."""
 
-from collections.abc import Sequence
-
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from penchant.model.compiled import Bytes, Flags, Floats, Keys, kernel
-from penchant.model.hashing import keys_of
 from penchant.model.table import MISSING, Ledger, Lookup, Table, append, find
 
 _SIGHTING = np.dtype([("key", "<u8"), ("stamp", "<f8")])
@@ -45,10 +42,10 @@ class SeenIds:
     def __len__(self) -> int:
         return sum(map(len, self._tables))
 
-    def repeated(self, ids: Sequence[str], stamps: Sequence[int], seed: int) -> Flags:
-        """Which ids were seen within the horizon before. Each `seed` has ids of its own."""
-        sightings = np.empty(len(ids), _SIGHTING)
-        sightings["key"], sightings["stamp"] = keys_of(ids, seed), stamps
+    def repeated(self, keys: Keys, stamps: ArrayLike) -> Flags:
+        """Which of these ids' keys were seen within the horizon before."""
+        sightings = np.empty(len(keys), _SIGHTING)
+        sightings["key"], sightings["stamp"] = keys, stamps
         repeated = self._add(sightings, known_new=False)
         self._news.append(sightings[~repeated].tobytes())
         return repeated

@@ -32,7 +32,7 @@ class Batch:
     def __init__(
         self, examples: list[Example], categories: tuple[str, ...], skipped: Sequence[Example] = ()
     ) -> None:
-        self.examples = examples
+        self.examples, self.size = examples, len(examples)
         self.skipped = skipped  # Impressions that settled but teach nothing; labels may be empty.
         self.categories = categories
         self.predictions: dict[str, Floats] = {}  # By line, made before learning; NaN if refused.
@@ -44,7 +44,14 @@ class Batch:
     @cached_property
     def events(self) -> int:
         """How many of the examples are labelled events."""
-        return len(self.examples) - len(self._settled)
+        return self.size - len(self._settled)
+
+    def every(self, first: int, stride: int) -> list[Example]:
+        return self.examples[first::stride]
+
+    def oldest(self) -> int:
+        """About the earliest stamp. An impression settles a window after its own."""
+        return min(self.examples[0].stamp, self.examples[-1].stamp)
 
     def labels(self, categories: Sequence[str]) -> Bytes:
         return select_columns(self._labels, self.categories, categories, UNLABELLED)

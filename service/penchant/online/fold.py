@@ -52,7 +52,7 @@ class Fold:
         batch.predictions[line.line], refused = model.learn(
             batch.rows, batch.labels(model.categories)
         )
-        settled = len(batch.examples) - batch.events
+        settled = batch.size - batch.events
         counts.update({"event.learned": batch.events, "impression.learned": settled})
         for row, reason in refused.items():
             example = batch.examples[row]

@@ -4,12 +4,14 @@ It reads no clock and does no I/O, and its result does not depend on where batch
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import compress, repeat
+from itertools import compress, islice, repeat
 
 from msgspec import Struct
 
 from penchant.errors import Invalid, NewerFormat, Unreadable
 from penchant.log.interface import Entry
+from penchant.model.compiled import Flags
+from penchant.model.hashing import keys_of
 from penchant.model.learning import UNLABELLED
 from penchant.model.rows import pack
 from penchant.online.clicks import Click, WaitingClicks
@@ -19,12 +21,12 @@ from penchant.online.feedback import Feedback, decode_feedback, salvage_items
 from penchant.online.guard import Guard
 from penchant.online.impressions import Block, one_by_one
 from penchant.online.outcomes import Outcomes
-from penchant.online.plain_events import PlainEvents
+from penchant.online.plain_events import ID_SEED, PlainBatch, PlainEvents
 from penchant.online.rules import Rules
 from penchant.online.settling import Settler
 from penchant.online.wire import unseal
 
-_IMPRESSION_IDS, _EVENT_IDS = 1, 2
+_IMPRESSION_ID_SEED = 1  # Not that of events, so each kind has ids of its own.
 
 
 class Memory(Struct):
@@ -62,28 +64,48 @@ class Join:
         `impressions` must hold all that are due by the last of `feedback`, and may go on up to
         the entry after it.
         """
+        plain, categories = self._plain.read(feedback), self.rules.categories
+        if plain.counts.all() and not impressions:
+            repeated = self.seen.repeated(plain.id_keys, plain.id_stamps)
+            batch = (
+                Batch(self._without(repeated, plain.examples), categories)
+                if repeated.any()
+                else plain
+            )
+        else:
+            examples, skipped = self._interleave(feedback, plain, impressions)
+            named = _named_events(examples)
+            keys = keys_of([one.id or "" for one in named], ID_SEED)
+            repeated = self.seen.repeated(keys, [one.stamp for one in named])
+            batch = Batch(self._without(repeated, examples), categories, skipped)
+        counts = self.outcomes.counts
+        if feedback:
+            now = feedback[-1][0][0]
+            counts["click.unmatched"] += self.clicks.expire(now - 2 * self.rules.window)
+            self.seen.forget(now)
+        counts["impression.skipped"] += len(batch.skipped)
+        return batch
+
+    def _interleave(
+        self, feedback: Sequence[Entry], plain: PlainBatch, impressions: Sequence[Entry]
+    ) -> tuple[list[Example], list[Example]]:
+        """The examples, and the impressions that were skipped."""
         examples: list[Example] = []
         skipped: list[Example] = []
-        counts, blocks = self.outcomes.counts, self._first_sightings(impressions)
+        blocks, events = self._first_sightings(impressions), iter(plain.examples)
         due = next(blocks, None)
-        for ((stamp, _), data), plain in zip(feedback, self._plain.read(feedback), strict=True):
+        for ((stamp, _), data), count in zip(feedback, plain.counts.tolist(), strict=True):
             while due and due[0] + self.rules.window <= stamp:
                 self._settler.settle(*due, examples, skipped)
                 due = next(blocks, None)
-            if plain:
-                examples += plain
+            if count:
+                examples += islice(events, count)
             else:
                 self._take(stamp, data, examples)
         while due:
             self._settler.settle(*due, examples, skipped)
             due = next(blocks, None)
-        examples = self._without_repeated_events(examples)
-        if feedback:
-            now = feedback[-1][0][0]
-            counts["click.unmatched"] += self.clicks.expire(now - 2 * self.rules.window)
-            self.seen.forget(now)
-        counts["impression.skipped"] += len(skipped)
-        return Batch(examples, self.rules.categories, skipped)
+        return examples, skipped
 
     def _first_sightings(self, entries: Sequence[Entry]) -> Iterator[tuple[int, Block]]:
         blocks = []
@@ -101,19 +123,18 @@ class Join:
                 blocks.append((stamp, block))
                 ids += [impression.id for impression in block.impressions]
                 stamps += [stamp + self.rules.window] * len(block.impressions)
-        if (repeated := self.seen.repeated(ids, stamps, _IMPRESSION_IDS)).any():
+        if (repeated := self.seen.repeated(keys_of(ids, _IMPRESSION_ID_SEED), stamps)).any():
             self.outcomes.counts["impression.duplicate"] += int(repeated.sum())
             flags = iter(repeated.tolist())
             for _, block in blocks:
                 block.impressions = [one for one in block.impressions if not next(flags)]
         return iter(blocks)
 
-    def _without_repeated_events(self, examples: list[Example]) -> list[Example]:
-        named = [one for one in examples if one.block is None and one.id]
-        ids, stamps = [one.id or "" for one in named], [one.stamp for one in named]
-        if not (repeated := self.seen.repeated(ids, stamps, _EVENT_IDS)).any():
+    def _without(self, repeated: Flags, examples: list[Example]) -> list[Example]:
+        """There is a flag for each event that has an id."""
+        if not repeated.any():
             return examples
-        repeats = set(map(id, compress(named, repeated.tolist())))
+        repeats = set(map(id, compress(_named_events(examples), repeated.tolist())))
         self.outcomes.counts["event.duplicate"] += len(repeats)
         return [one for one in examples if id(one) not in repeats]
 
@@ -147,3 +168,7 @@ class Join:
             self.guard.last_click = stamp
         if not self.clicks.add(id_, click, self.rules.window):
             self.outcomes.counts["click.duplicate"] += 1
+
+
+def _named_events(examples: list[Example]) -> list[Example]:
+    return [one for one in examples if one.block is None and one.id]

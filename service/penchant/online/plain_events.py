@@ -1,20 +1,21 @@
 """The learner's fast way through entries that hold only plain, valid labelled events.
 
-Decoding an event's features into Python objects costs more than learning it, so a kernel rewrites
-the JSON as the MessagePack of `Example`s. An entry that is anything else, or wrong in any way, is
-left to `feedback.decode_feedback`, which defines what is right.
+Making Python objects of an event costs more than learning it, so a kernel reads
+the JSON into arrays. An entry that is anything else, or wrong in any way, is left to
+`feedback.decode_feedback`, which defines what is right.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from penchant import limits
 from penchant.log.interface import Entry
 from penchant.model.compiled import Bytes, Integers, Keys, long_kernel, step
-from penchant.model.hashing import key_of, keys_of
+from penchant.model.hashing import key_of, keys_of, xxh64
 from penchant.model.json_rows import (
     NAME_SLOTS,
     PACKED_BYTES_PER_BYTE,
@@ -39,149 +40,190 @@ from penchant.model.learning import UNLABELLED
 from penchant.model.rows import (
     ABSENT,
     BOOLEAN,
-    BYTES_TAG,
     FLOAT,
     INTEGER,
-    INTEGER_TAG,
-    LIST_TAG,
-    MAP_TAG,
     TEXT,
-    TEXT_TAG,
+    Rows,
     as_float,
     read_item,
-    write_item,
-    write_text,
 )
 from penchant.model.spelling import write_integer
 from penchant.model.table import MISSING, Lookup, Table, find
-from penchant.online.examples import Example
+from penchant.model.words import copy_bytes
+from penchant.online.examples import Batch, Example
+
+ID_SEED = 2  # Of the keys of events' ids.
 
 _ID, _FEATURES, _LABELS = (np.uint64(key_of(name)) for name in ("id", "features", "labels"))
-_STAMP = np.frombuffer(b"stamp", np.uint8)
 _ZERO = ord("0")
 _SHORTEST_EVENT = len('{"features":{},"labels":{"a":1}}')
-_decode = msgspec.msgpack.Decoder(list[list[Example]]).decode
 
 
-class _Reading(NamedTuple):
-    categories: Lookup
-    softmax: bool
-    k: int
-    out: Bytes
+class _Room(NamedTuple):
+    """For the events of some entries. What lies past the last row and id is room to work in."""
+
+    packed: Bytes
+    packed_offsets: Integers
+    ids: Bytes
+    id_offsets: Integers
+    id_keys: Keys
+    labels: Bytes
     name_slots: Keys
 
 
 @step
-def _read_label(text: Bytes, at: int, out: Bytes, spare: int) -> tuple[int, bool]:
+def _read_label(text: Bytes, at: int, work: Bytes, spare: int) -> tuple[int, bool]:
     digit = byte_at(text, at) - _ZERO
     if 0 <= digit <= 1 and byte_at(text, at + 1) in (COMMA, CLOSE_MAP):
         return at + 1, digit == 1
-    at, _ = pack_scalar(text, at, out, spare)
-    sort, payload, _ = read_item(out, spare)
+    at, _ = pack_scalar(text, at, work, spare)
+    sort, payload, _ = read_item(work, spare)
     label = as_float(sort, payload)
     is_label = sort in (BOOLEAN, INTEGER, FLOAT) and label in (0.0, 1.0)
     return skip_space(text, at) if is_label else give_up(text), label == 1
 
 
 @step
-def _pack_labels(text: Bytes, at: int, reading: _Reading, header: int) -> tuple[int, int]:
-    out, sign = reading.out, OPEN_MAP
-    start = write_item(out, header, BYTES_TAG, reading.k)
-    end = start + reading.k  # What lies past it is room to work in.
-    for place in range(start, end):
-        out[np.uint64(place)] = 0 if reading.softmax else UNLABELLED
+def _read_labels(
+    text: Bytes, at: int, categories: Lookup, softmax: bool, room: _Room, event: int
+) -> int:
+    labels, spare, sign = room.labels[event], room.id_offsets[event + 1], OPEN_MAP
+    for category in range(len(labels)):
+        labels[category] = 0 if softmax else UNLABELLED
     while sign == OPEN_MAP or byte_at(text, at) != CLOSE_MAP:
-        at, _, key = pack_name(text, past(text, at, sign), out, end)
-        at, label = _read_label(text, at, out, end)
-        category = find(reading.categories, key)
+        at, _, key = pack_name(text, past(text, at, sign), room.ids, spare)
+        at, label = _read_label(text, at, room.ids, spare)
+        category = find(categories, key)
         if at == give_up(text) or category == MISSING:
-            return give_up(text), end
-        out[np.uint64(start + category)], sign = label, COMMA
-    return give_up(text) if reading.softmax and out[start:end].sum() != 1 else at + 1, end
+            return give_up(text)
+        labels[np.uint64(category)], sign = label, COMMA
+    return give_up(text) if softmax and labels.sum() != 1 else at + 1
 
 
 @step
-def _pack_id(text: Bytes, at: int, out: Bytes, header: int) -> tuple[int, int]:
-    at, end = pack_scalar(text, at, out, header)
-    sort, payload, _ = read_item(out, header)
+def _read_id(text: Bytes, at: int, room: _Room, event: int) -> int:
+    start = end = room.id_offsets[event]
+    at, _ = pack_scalar(text, at, room.packed, room.packed_offsets[event + 1])
+    sort, payload, own = read_item(room.packed, room.packed_offsets[event + 1])
     if sort == INTEGER:
-        start = write_item(out, header, TEXT_TAG, 0)
-        end = write_integer(out, start, payload)
-        write_item(out, header, TEXT_TAG, end - start)
-    elif sort != ABSENT and not (sort == TEXT and 0 < payload <= limits.ID_LENGTH):
-        at = give_up(text)
-    return at, end
+        end = write_integer(room.ids, start, payload)
+    elif sort == TEXT and 0 < payload <= limits.ID_LENGTH:
+        end = copy_bytes(room.packed, own, own + payload, room.ids, start)
+    elif sort != ABSENT:
+        return give_up(text)
+    room.id_offsets[event + 1] = end
+    room.id_keys[event] = xxh64(room.ids, start, end, np.uint64(ID_SEED))
+    return at
 
 
 @step
-def _pack_event(
-    text: Bytes, at: int, stamp: int, reading: _Reading, header: int
-) -> tuple[int, int]:
-    out, sign, fields = reading.out, OPEN_MAP, 1
-    to = write_text(out, write_item(out, header, MAP_TAG, 0), _STAMP, 0, len(_STAMP))
-    to = write_item(out, to, INTEGER_TAG, stamp)
-    has_features = has_labels = has_id = False
+def _read_event(
+    text: Bytes, at: int, categories: Lookup, softmax: bool, room: _Room, event: int
+) -> int:
+    start = room.packed_offsets[event + 1] = room.packed_offsets[event]
+    room.id_offsets[event + 1] = room.id_offsets[event]
+    sign, has_labels = OPEN_MAP, False
     while sign == OPEN_MAP or byte_at(text, at) != CLOSE_MAP:
-        at, value, key = pack_name(text, past(text, at, sign), out, to)
-        if key == _FEATURES and not has_features:
-            start, has_features = write_item(out, value, BYTES_TAG, 0), True
-            at, to = pack_features(text, at, out, start, reading.name_slots, at + 2)
-            write_item(out, value, BYTES_TAG, to - start)
-        elif key == _LABELS and not has_labels:
-            (at, to), has_labels = _pack_labels(text, at, reading, value), True
-        elif key == _ID and not has_id:
-            (at, to), has_id = _pack_id(text, at, out, value), True
+        at, _, key = pack_name(text, past(text, at, sign), room.ids, room.id_offsets[event + 1])
+        if key == _FEATURES and room.packed_offsets[event + 1] == start:
+            at, end = pack_features(text, at, room.packed, start, room.name_slots, at + 2)
+            room.packed_offsets[event + 1] = end
+        elif key == _LABELS:
+            at, has_labels = _read_labels(text, at, categories, softmax, room, event), True
+        elif key == _ID:
+            at = _read_id(text, at, room, event)
         else:
-            return give_up(text), to
-        at, sign, fields = skip_space(text, at), COMMA, fields + 1
-    write_item(out, header, MAP_TAG, fields)
-    return skip_space(text, at + 1) if has_features and has_labels else give_up(text), to
+            return give_up(text)
+        at, sign = skip_space(text, at), COMMA
+    is_whole = has_labels and room.packed_offsets[event + 1] > start
+    return skip_space(text, at + 1) if is_whole else give_up(text)
 
 
 @long_kernel
-def _pack_entries(text: Bytes, ends: Integers, stamps: Integers, reading: _Reading) -> int:
-    """A list of events for each entry, which ends in a NUL at its place in `ends`."""
-    to = write_item(reading.out, 0, LIST_TAG, len(ends))
-    for entry in range(len(ends)):
-        at, header, events = skip_space(text, ends[entry - 1] + 1 if entry else 0), to, 0
-        to = first = write_item(reading.out, header, LIST_TAG, 0)
+def _read_entries(
+    text: Bytes, lengths: Integers, categories: Lookup, softmax: bool, room: _Room, counts: Integers
+) -> None:
+    """Count the events of each entry in `text`, where a NUL follows each."""
+    events, end = 0, -1
+    for entry, length in enumerate(lengths):
+        at, end, count = skip_space(text, end + 1), end + 1 + length, 0
         is_array = byte_at(text, at) == OPEN_LIST
         at += is_array
         while True:
-            (at, to), events = _pack_event(text, at, stamps[entry], reading, to), events + 1
+            at, count = _read_event(text, at, categories, softmax, room, events + count), count + 1
             if not is_array or byte_at(text, at) != COMMA:
                 break
             at += 1
         at = past(text, at, CLOSE_LIST) if is_array else at
-        if at == ends[entry] and events <= limits.ARRAY_ITEMS:
-            write_item(reading.out, header, LIST_TAG, events)
-        else:
-            to = first
-    return to
+        counts[entry] = count if at == end and count <= limits.ARRAY_ITEMS else 0
+        events += counts[entry]
+
+
+class PlainBatch(Batch):
+    """The events of some entries, which become `examples` only if somebody asks."""
+
+    def __init__(
+        self, categories: tuple[str, ...], room: _Room, counts: Integers, stamps: Integers
+    ) -> None:
+        self.categories, self.skipped, self.predictions = categories, (), {}
+        self.counts = counts  # For each entry; 0 where it is not plain.
+        self.size = self.events = size = int(counts.sum())
+        self._stamps, self._labels, self._settled = stamps.repeat(counts), room.labels[:size], []
+        offsets, self._id_offsets = room.packed_offsets[: size + 1], room.id_offsets[: size + 1]
+        self._packed = room.packed[: offsets[-1]].tobytes()
+        self._ids = room.ids[: self._id_offsets[-1]].tobytes()
+        self.rows = Rows(np.frombuffer(self._packed, np.uint8), offsets)
+        named = np.diff(self._id_offsets) > 0
+        self.id_keys, self.id_stamps = room.id_keys[:size][named], self._stamps[named]
+
+    @cached_property
+    def examples(self) -> list[Example]:  # type: ignore[override]
+        return self.every(0, 1)
+
+    def every(self, first: int, stride: int) -> list[Example]:
+        def pieces(whole: bytes, offsets: Integers) -> Iterator[bytes]:
+            starts, ends = offsets[first:-1:stride].tolist(), offsets[first + 1 :: stride].tolist()
+            return map(whole.__getitem__, map(slice, starts, ends))
+
+        labels = pieces(self._labels.tobytes(), np.arange(self.size + 1) * len(self.categories))
+        ids = [id_.decode() or None for id_ in pieces(self._ids, self._id_offsets)]
+        stamps = self._stamps[first::stride].tolist()
+        return list(map(Example, stamps, pieces(self._packed, self.rows.offsets), labels, ids))
+
+    def oldest(self) -> int:
+        return int(self._stamps[0])
 
 
 class PlainEvents:
-    def __init__(self, categories: Sequence[str], softmax: bool) -> None:
-        self._softmax = softmax
-        self._categories = Table(0, named=False)
-        self._categories.put(keys_of(categories), np.empty((len(categories), 0)))
-        self._out = np.empty(0, np.uint8)  # Kept, since fresh pages cost more than filling them.
+    def __init__(self, categories: tuple[str, ...], softmax: bool) -> None:
+        self._categories, self._softmax = categories, softmax
+        self._columns = Table(0, named=False)
+        self._columns.put(keys_of(categories), np.empty((len(categories), 0)))
+        self._spare = np.empty((2, 0), np.uint8)  # Kept: fresh pages cost more than filling them.
 
-    def read(self, entries: Sequence[Entry]) -> list[list[Example]]:
-        """Each entry's examples: none where it is not plain."""
-        contents = [data for _, data in entries]
-        text = b"\0".join([*contents, ENDING])
-        if not is_utf8(text):
-            return [[] for _ in entries]
-        ends = np.fromiter(map(len, contents), np.int64, len(entries))
+    def read(self, entries: Sequence[Entry]) -> PlainBatch:
+        contents = list(map(itemgetter(1), entries))
+        text, counts = b"\0".join([*contents, ENDING]), np.zeros(len(entries), np.int64)
+        room = self._room(len(text))
+        if is_utf8(text):
+            lengths = np.fromiter(map(len, contents), np.int64, len(entries))
+            given = np.frombuffer(text, np.uint8), lengths, self._columns.lookup, self._softmax
+            _read_entries(*given, room, counts)
         stamps = np.array([position[0] for position, _ in entries], np.int64)
-        k = len(self._categories)
-        room = PACKED_BYTES_PER_BYTE * len(text) + (len(text) // _SHORTEST_EVENT + 1) * k
-        if len(self._out) < room:
-            self._out = np.empty(room, np.uint8)
-        slots = np.zeros(NAME_SLOTS, np.uint64)
-        reading = _Reading(self._categories.lookup, self._softmax, k, self._out, slots)
-        size = _pack_entries(
-            np.frombuffer(text, np.uint8), (ends + 1).cumsum() - 1, stamps, reading
+        return PlainBatch(self._categories, room, counts, stamps)
+
+    def _room(self, text_bytes: int) -> _Room:
+        if self._spare.shape[1] < PACKED_BYTES_PER_BYTE * text_bytes:
+            self._spare = np.empty((2, PACKED_BYTES_PER_BYTE * text_bytes), np.uint8)
+        events = text_bytes // _SHORTEST_EVENT + 1
+        packed_offsets, id_offsets = np.empty((2, events + 1), np.int64)
+        packed_offsets[0] = id_offsets[0] = 0
+        return _Room(
+            packed=self._spare[0],
+            packed_offsets=packed_offsets,
+            ids=self._spare[1],
+            id_offsets=id_offsets,
+            id_keys=np.empty(events, np.uint64),
+            labels=np.empty((events, len(self._categories)), np.uint8),
+            name_slots=np.zeros(NAME_SLOTS, np.uint64),
         )
-        return _decode(self._out[:size].data)

@@ -116,17 +116,16 @@ class Gauges:
         self._settled: int | None = None  # Impressions, when the last report was made.
 
     def observe(self, fold: Fold, batch: Batch) -> None:
-        if not (batch.examples or batch.skipped):
+        if not (batch.size or batch.skipped):
             return
         self._follow_release(fold)
         stride = 1 if self._cells < _CELLS_IN_FULL else _SAMPLING_STRIDE
-        self._cells += len(batch.examples) * len(batch.categories)
+        self._cells += batch.size * len(batch.categories)
         served = [self._lines[line.line].observe(line.line, batch, stride) for line in fold.lines]
-        if batch.examples:
-            oldest = min(batch.examples[0].stamp, batch.examples[-1].stamp)
+        if batch.size:
             labels = batch.labels(fold.lines[0].model.categories)
-            self._clicks.observe(served[0], labels, oldest, stride)
-            self._features.observe(batch.examples)
+            self._clicks.observe(served[0], labels, batch.oldest(), stride)
+            self._features.observe(batch)
         if fold.release.window:
             self._note_shown(batch)
         if self._comparison:

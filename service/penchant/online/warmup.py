@@ -33,4 +33,4 @@ def warm_learning() -> None:
     Quality(1).add(predictions, labels)
     ClickWatch(ClickMemory(), "", _SPEC.categories).observe(predictions, labels, 0)
     PlainEvents(_SPEC.categories, False).read([])
-    SeenIds(1).repeated(["id"], [0], 0)
+    SeenIds(1).repeated(np.zeros(1, np.uint64), [0])

@@ -3,7 +3,6 @@
 import math
 import random
 from collections import defaultdict
-from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +11,7 @@ from msgspec import Struct, field
 
 from penchant import limits
 from penchant.model.encoder import Encoder
-from penchant.online.examples import Example
+from penchant.online.examples import Batch, Example
 from penchant.online.signs.sign import HOUR, Sign, SignKind, moment
 
 _ROWS_PER_REVIEW = 100
@@ -88,9 +87,9 @@ class FeatureWatch:
         self._values: defaultdict[str, list[Any]] = defaultdict(list)
         self._rows = self._began = 0
 
-    def observe(self, examples: Sequence[Example]) -> None:
-        stride = max(len(examples) // _ROWS_PER_REVIEW, 1)
-        self._offered += examples[self._random.randrange(stride) :: stride]
+    def observe(self, batch: Batch) -> None:
+        stride = max(batch.size // _ROWS_PER_REVIEW, 1)
+        self._offered += batch.every(self._random.randrange(stride), stride)
 
     def review(self, encoder: Encoder, now: int) -> list[Sign]:
         offered, self._offered, room = self._offered, [], _BYTES_PER_REVIEW
