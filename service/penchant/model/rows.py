@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from penchant.errors import Invalid
-from penchant.model.compiled import Bytes, Integers, step
+from penchant.model.compiled import Bytes, Flags, Integers, step
 from penchant.model.words import copy_bytes, read_word, reversed_bytes, write_half, write_word
 
 Features = Mapping[str, Any]
@@ -47,6 +47,13 @@ class Rows(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.offsets) - 1
+
+    def only(self, chosen: Flags) -> "Rows":
+        if chosen.all():
+            return self
+        lengths = np.diff(self.offsets.clip(max=len(self.data)))
+        data = np.frombuffer(self.data[chosen.repeat(lengths)].tobytes(), np.uint8)
+        return Rows(data, np.append(0, lengths[chosen].cumsum()))
 
     def features(self, row: int) -> dict[str, Any]:
         packed = self.data[self.offsets[row] : self.offsets[row + 1]]

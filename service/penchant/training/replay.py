@@ -14,9 +14,10 @@ from penchant.model.model import Model
 from penchant.model.quality import Measures, Quality
 from penchant.model.rows import Rows
 from penchant.training.evaluation import gate
-from penchant.training.evaluation.fingerprint import Fingerprint
+from penchant.training.evaluation.fingerprint import Fingerprint, summed_features
 from penchant.training.read_ahead import read_ahead
 from penchant.training.tables.batch import Batch, stack
+from penchant.training.tables.direct import packed_batches
 from penchant.training.tables.examples import TIME, Examples
 from penchant.training.tables.source import Places
 from penchant.training.tables.times import as_times_or_order
@@ -97,14 +98,15 @@ def replay(
     learned = unlabelled = 0
     trail = _Trail(model.categories, before)
 
-    def packed() -> Iterator[tuple[int, Batch, Rows]]:
-        for whole in examples.batches():
-            batch = whole.only((whole.labels != UNLABELLED).any(axis=1))
-            trail.add(whole, batch)
-            yield whole.size, batch, batch.rows()
+    def labelled() -> Iterator[tuple[int, Batch, Rows, list[str]]]:
+        for whole, rows in packed_batches(examples, summed_features):
+            chosen = (whole.labels != UNLABELLED).any(axis=1)
+            trail.add(whole, batch := whole.only(chosen))
+            names = [name for name in examples.names.values() if name in examples.features]
+            yield whole.size, batch, rows.only(chosen), names
 
-    for size, batch, rows in read_ahead(packed()):
-        if new := [name for name in batch.features.columns if name not in known]:
+    for size, batch, rows, names in read_ahead(labelled()):
+        if new := [name for name in names if name not in known]:
             known.update(new)
             if len(known) > limits.FEATURES_PER_MODEL:
                 raise Invalid(f"a model has at most {limits.FEATURES_PER_MODEL:,} features")

@@ -3,7 +3,7 @@
 Each column has a sum of its own, and two tables are compared on the columns that both have.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -27,7 +27,7 @@ class Fingerprint(Struct, frozen=True):
     def of(cls, table: Batch, categories: Sequence[str], most: int | None = None) -> "Fingerprint":
         """Of the table, or of its first `most` rows."""
         labels = table.labels[:most]
-        chosen = sorted(table.features.columns, key=key_of)[:_FEATURES]
+        chosen = summed_features(table.features.columns)
         features = dict(_summed(table.features.get_column(name)[:most]) for name in chosen)
         rows, columns = np.divmod(np.flatnonzero(labels == 1), len(categories))
         counts, sums = np.bincount(columns), np.bincount(columns, rows)
@@ -54,6 +54,10 @@ class Fingerprint(Struct, frozen=True):
 
     def has_order_of(self, other: "Fingerprint") -> bool:
         return bool(_agree(self.places, other.places))
+
+
+def summed_features(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=key_of)[:_FEATURES]
 
 
 def _summed(cells: pl.Series) -> tuple[str, int]:

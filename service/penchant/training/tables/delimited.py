@@ -21,7 +21,7 @@ from penchant.training.tables.source import LONGEST_ROW, Chunk, Places, Source
 
 BLOCK_BYTES = 4 * 2**20
 _SEPARATORS = "\t;,|"
-_GUARD, _ROW_END, _CELL_END = 0x1D, 0x1E, 0x1F  # polars would drop a guarded "" or final \r.
+GUARD, _ROW_END, CELL_END = 0x1D, 0x1E, 0x1F  # polars would drop a guarded "" or final \r.
 _QUOTE, _SPACE, _TAB, _RETURN, _NEWLINE = b'" \t\r\n'
 _FINE, _CONTROL_CHARACTER, _TEXT_AFTER_QUOTE, _WRONG_WIDTH = range(4)
 
@@ -32,21 +32,36 @@ class Delimited(Source):
     def __init__(self, path: Path, head: bytes) -> None:
         super().__init__(path)
         lines = io.StringIO(head.decode(errors="surrogateescape"), newline="").readlines()
-        self._separator, self._header, self._lines_above = _find_header(lines)
+        self._separator, self.header, self._lines_above = _find_header(lines)
         above = "".join(lines[: self._lines_above]).encode(errors="surrogateescape")
         self._check_text(above, 1)
         self._bytes_above = len(above)
-        self._set_columns(self._header)
+        self._set_columns(self.header)
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
-        line, rest, skip = self._lines_above + 1, b"", self._bytes_above
         blanks: list[Chunk] = []
+        for plain, places, solid in self._settled():
+            frame, lines = self.parse(plain, columns), places.numbers
+            if solid:
+                yield from blanks
+                blanks.clear()
+                yield Chunk(frame[:solid], places._replace(numbers=lines[:solid]))
+            if solid < len(lines):
+                blanks.append(Chunk(frame[solid:], places._replace(numbers=lines[solid:])))
+
+    def plain_blocks(self) -> Iterator[tuple[bytes, Places]]:
+        """The rows as text for `parse`. Only for a reader that keeps no blank rows."""
+        return ((plain, places) for plain, places, _ in self._settled())
+
+    def _settled(self) -> Iterator[tuple[bytes, Places, int]]:
+        """Each block's plain text, its rows' places, and how many come before its last blanks."""
+        line, rest, skip = self._lines_above + 1, b"", self._bytes_above
         for block in itertools.chain(self._blocks(BLOCK_BYTES), [b"\n\n"]):
             block, skip = rest + block[skip:], max(skip - len(block), 0)
             out = np.empty(len(block), np.uint8)
-            lines = np.empty(len(block) // len(self._header) + 2, np.int64)
+            lines = np.empty(len(block) // len(self.header) + 2, np.int64)
             lines[0] = line
-            text, width = np.frombuffer(block, np.uint8), len(self._header)
+            text, width = np.frombuffer(block, np.uint8), len(self.header)
             fault, cells, used, size, rows, solid = _settle(
                 text, ord(self._separator), width, self.keeps_blank_rows, out, lines
             )
@@ -56,36 +71,32 @@ class Delimited(Source):
             self._check_text(block[:used], line)
             line, rest = lines[rows], block[used:]
             if rows:
-                frame = self._parse(out[:size].tobytes(), columns)
-                places = Places(str(self.path), "line", lines[:solid].copy())
-                if solid:
-                    yield from blanks
-                    blanks.clear()
-                    yield Chunk(frame[:solid], places)
-                if solid < rows:
-                    places = places._replace(numbers=lines[solid:rows].copy())
-                    blanks.append(Chunk(frame[solid:], places))
+                yield (
+                    out[:size].tobytes(),
+                    Places(str(self.path), "line", lines[:rows].copy()),
+                    solid,
+                )
             if len(rest) > LONGEST_ROW:
                 break
         if rest.strip():
             raise Invalid(f"{self.path}, line {line}: a quote is never closed, or the row is huge")
 
-    def _parse(self, plain: bytes, columns: Sequence[str]) -> pl.DataFrame:
-        places = {name: str(place) for place, name in enumerate(self._header)}
+    def parse(self, plain: bytes, columns: Sequence[str]) -> pl.DataFrame:
+        places = {name: str(place) for place, name in enumerate(self.header)}
         frame = (
             pl.scan_csv(
                 plain,
                 has_header=False,
-                separator=chr(_CELL_END),
+                separator=chr(CELL_END),
                 eol_char=chr(_ROW_END),
                 quote_char=None,
-                schema={str(place): pl.String for place in range(len(self._header))},
+                schema={str(place): pl.String for place in range(len(self.header))},
             )
             .select(pl.col(places[name]).alias(name) for name in columns)
             .collect(engine="in-memory")
         )
-        if _GUARD in plain:
-            return frame.select(pl.all().str.strip_suffix(chr(_GUARD)))
+        if GUARD in plain:
+            return frame.select(pl.all().str.strip_suffix(chr(GUARD)))
         return frame
 
     def _check_text(self, text: bytes, first_line: int) -> None:
@@ -97,8 +108,8 @@ class Delimited(Source):
 
     def _explain(self, fault: int, cells: int) -> str:
         if fault == _WRONG_WIDTH:
-            return f"the header has {len(self._header)} cells, but this row has {cells}"
-        cell = f"column {self._header[cells]!r}" if cells < len(self._header) else "a cell"
+            return f"the header has {len(self.header)} cells, but this row has {cells}"
+        cell = f"column {self.header[cells]!r}" if cells < len(self.header) else "a cell"
         if fault == _TEXT_AFTER_QUOTE:
             return f'{cell} goes on after its closing quote; write a quote inside a cell as ""'
         return f"{cell} holds a control character"
@@ -160,7 +171,7 @@ def _settle(
         if quoted:
             at += 1
             while at < last and (text[at] != _QUOTE or text[at + 1] == _QUOTE):
-                if _GUARD <= text[at] <= _CELL_END:
+                if GUARD <= text[at] <= CELL_END:
                     return _CONTROL_CHARACTER, cells, used, kept, rows, solid
                 line += _ends_line(text, at)
                 out[size] = text[at]
@@ -175,7 +186,7 @@ def _settle(
             if byte < _SPACE:
                 if byte in (_NEWLINE, _RETURN):
                     break
-                if byte >= _GUARD or byte == 0:
+                if byte >= GUARD or byte == 0:
                     return _CONTROL_CHARACTER, cells, used, kept, rows, solid
             out[np.uint64(size)] = byte
             size += 1
@@ -191,14 +202,14 @@ def _settle(
         if size > start:
             filled = cells
             if quoted and out[size - 1] == _RETURN:
-                out[size] = _GUARD
+                out[size] = GUARD
                 size += 1
         elif quoted and cells <= width:
-            out[size] = _GUARD
+            out[size] = GUARD
             size += 1
             empty_texts += 1
         if cells <= width:
-            out[np.uint64(size)] = _CELL_END
+            out[np.uint64(size)] = CELL_END
             size += 1
         at += 1
         if text[np.uint64(at - 1)] == separator:
@@ -214,7 +225,7 @@ def _settle(
                 end, size = size, kept
                 for place in range(kept, end):
                     out[size] = out[place]
-                    size += out[place] != _GUARD or (place > kept and out[place - 1] == _RETURN)
+                    size += out[place] != GUARD or (place > kept and out[place - 1] == _RETURN)
             out[size - 1] = _ROW_END
             kept = size
             rows += 1

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -86,7 +86,8 @@ class Examples:
         kept = {name: source.column(name, flag) for flag, name in flags if name}
         self.extras |= kept
         self.features: dict[str, Feature] = {}
-        self._names = self._choose_features(declared or {}, only_declared, kept.values())
+        # That of the feature in each column that is one.
+        self.names = self._choose_features(declared or {}, only_declared, kept.values())
 
     def __getstate__(self) -> dict[str, object]:
         """Another process gets what `batch` needs, and not the file."""
@@ -95,8 +96,13 @@ class Examples:
     @property
     def columns(self) -> list[str]:
         """Those that have to be read."""
+        return self.columns_for(set(self.names.values()))
+
+    def columns_for(self, features: Collection[str]) -> list[str]:
+        """Those of a batch that has only these features."""
         labels = self._labels.columns if self._labels else []
-        wanted = list(dict.fromkeys([*self._names, *labels, *self.extras.values()]))
+        own = [column for column, name in self.names.items() if name in features]
+        wanted = list(dict.fromkeys([*own, *labels, *self.extras.values()]))
         return wanted or self.source.columns[:1]
 
     def read(self) -> Batch:
@@ -108,9 +114,9 @@ class Examples:
 
     def batch(self, chunk: Chunk) -> Batch:
         frame, places = chunk
-        columns = []
-        for column, name in self._names.items():
-            if feature := self.features.get(name):
+        columns, given = [], set(frame.columns)
+        for column, name in self.names.items():
+            if column in given and (feature := self.features.get(name)):
                 cells = frame.get_column(column)
                 cells = as_numbers(cells, places) if feature.kind == "number" else as_tokens(cells)
                 columns.append(cells.alias(name))
@@ -120,12 +126,16 @@ class Examples:
 
     def settle(self) -> None:
         """Decide every kind now, so that `batch` can take chunks in any order and any process."""
-        if self._unsettled():
-            next(self._settling(self.source.chunks(self._unsettled())))
-        for chunk in self.source.chunks(self._unsettled()) if self._unsettled() else ():
+        for chunk in () if self.settle_by_first_rows() else self.source.chunks(self._unsettled()):
             self._settle_kinds([chunk])
             if not self._unsettled():
                 break
+
+    def settle_by_first_rows(self) -> bool:
+        """False if some column is empty in all of them."""
+        if self._unsettled():
+            next(self._settling(self.source.chunks(self._unsettled())))
+        return not self._unsettled()
 
     def finish(self, positives: Flags | None = None) -> None:
         """After the last batch. `positives` are the categories that had any in other processes."""
@@ -135,7 +145,6 @@ class Examples:
     def _choose_features(
         self, declared: Mapping[str, Feature], only_declared: bool, kept: Iterable[str]
     ) -> dict[str, str]:
-        """The name of the feature in each column that is one."""
         source = self.source
         present = set(source.columns)
         alike = {fold(name): name for name in declared if name not in present}
@@ -200,7 +209,7 @@ class Examples:
             yield chunk
 
     def _unsettled(self) -> list[str]:
-        return [column for column, name in self._names.items() if name not in self.features]
+        return [column for column, name in self.names.items() if name not in self.features]
 
     def _settle_kinds(self, chunks: list[Chunk]) -> None:
         for column in self._unsettled():
@@ -212,7 +221,7 @@ class Examples:
             # The first rows alone decide, where they can, since chunks differ between formats.
             kind = infer_kind(cells.head(_SAMPLE_ROWS), self.source.typed)
             if kind := kind or infer_kind(cells, self.source.typed):
-                self.features[self._names[column]] = Feature(kind)
+                self.features[self.names[column]] = Feature(kind)
 
 
 def _drain(chunks: list[Chunk]) -> Iterator[Chunk]:
