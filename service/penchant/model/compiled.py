@@ -1,4 +1,7 @@
-"""How kernels are compiled and cached, and the array types that they take."""
+"""How kernels are compiled and cached, and the array types that they take.
+
+In their inner loops an index is often made unsigned, which spares the test for a negative one.
+"""
 
 import hashlib
 import re

@@ -14,7 +14,7 @@ from penchant.model.compiled import Bytes, Floats, Integers, long_kernel, step
 from penchant.model.lanes import WIDTH, greatest, least, load, repeat, store
 from penchant.model.scoring import link
 from penchant.model.table import MISSING, Ledger, Lookup, append, find, find_each
-from penchant.model.terms import CENTRE, COUNT, RAW, SCALE, Z_LIMIT, Layout, Terms, encode
+from penchant.model.terms import CENTRE, COUNT, RAW, SCALE, Z_LIMIT, Layout, Terms, aim_at, encode
 
 UNLABELLED = 2
 USES, LAST_USE, SOURCE = -3, -2, -1
@@ -107,16 +107,17 @@ def _claim_rows(weights: Lookup, ledger: Ledger, state: Learning, terms: Terms, 
             weights.data[row, SOURCE] = terms.sources[term]
             for category in range(k):
                 weights.data[row, k + category] = state.work[_PRIOR, category]
-        if weights.data[row, LAST_USE] == example:
+        own = weights.data[np.uint64(row)]
+        if own[LAST_USE] == example:
             first = 0
             while terms.keys[first] != terms.keys[term]:
                 first += 1
             terms.values[first] += terms.values[term]
             terms.rows[term] = MISSING
         else:
-            weights.data[row, USES] += 1
-            weights.data[row, LAST_USE] = example
-            ledger.changed[row] = True
+            own[USES] += 1
+            own[LAST_USE] = example
+            ledger.changed[np.uint64(row)] = True
             terms.rows[term] = row
 
 
@@ -238,6 +239,7 @@ def learn(
     Returns the row at which it stopped, why, and how many table rows that row needs.
     """
     k = out.shape[1]
+    aim_at(weights, terms)
     for example in range(start, len(out)):
         count, unknown = encode(layout, data, offsets[example], terms)
         if count < 0 or (unknown and features.size[0] < limits.FEATURES_PER_MODEL):

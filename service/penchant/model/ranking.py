@@ -11,7 +11,7 @@ from penchant.model.model import Scorer
 from penchant.model.rows import Features, Rows, pack
 from penchant.model.scoring import add_terms, link
 from penchant.model.table import Lookup
-from penchant.model.terms import Layout, Terms, add_leaves, begin, extend, scratch
+from penchant.model.terms import Layout, Terms, add_leaves, aim_at, begin, extend, scratch
 
 
 class Candidates:
@@ -69,6 +69,7 @@ def _score(
     out: Floats,
 ) -> tuple[int, int]:
     """Row 0 is shared, and gets its logits. Returns the first misfit, and the unknown names met."""
+    aim_at(weights, terms)
     kept, unknown = begin(layout, data, offsets[0], terms)
     if kept < 0:
         return 0, 0

@@ -8,7 +8,7 @@ import numpy as np
 from penchant.model.compiled import Bytes, Floats, Integers, kernel, long_kernel, step
 from penchant.model.lanes import WIDTH, load, repeat, store
 from penchant.model.table import MISSING, Lookup, find_each
-from penchant.model.terms import Layout, Terms, encode
+from penchant.model.terms import Layout, Terms, aim_at, encode
 
 
 @step
@@ -62,6 +62,7 @@ def score(
 ) -> tuple[int, int]:
     """Score rows from `start` until one does not fit. Returns it, and the unknown names met."""
     unknown = 0
+    aim_at(weights, terms)
     for row in range(start, len(out)):
         count, unknown_here = encode(layout, data, offsets[row], terms)
         if count < 0:

@@ -23,6 +23,7 @@ from penchant.model.compiled import (
     step,
 )
 from penchant.model.hashing import NO_SEED, xxh64
+from penchant.model.lanes import prefetch
 from penchant.model.rows import ABSENT, FLOAT, LIST, TEXT, as_float, read_item
 from penchant.model.spelling import (
     MISFIT,
@@ -67,6 +68,7 @@ class Terms(NamedTuple):
     text: Bytes  # Each token's spelling.
     first_term: Indices  # By feature row; stale unless that term's source agrees.
     rows: Indices  # In the weight table, once they are looked up.
+    slots: Keys  # The address and the mask of that table's slots.
     readings: NDArray[Any]  # Of the forest's inputs.
 
 
@@ -82,11 +84,18 @@ class _Scratch(threading.local):
             text=np.zeros(limits.TEXT_BYTES_PER_ROW + _TEXT_SLACK, np.uint8),
             first_term=np.zeros(4 * limits.FEATURES_PER_MODEL, np.int32),
             rows=np.zeros(room, np.int32),
+            slots=np.zeros(2, np.uint64),
             readings=np.zeros(room, READING),
         )
 
 
 scratch = _Scratch()
+
+
+@step
+def aim_at(weights: Lookup, terms: Terms) -> None:
+    """From now on, start to fetch a token's slot as soon as its key is known. It is only a hint."""
+    terms.slots[0], terms.slots[1] = weights.slots.ctypes.data, len(weights.slots) - 1
 
 
 @step
@@ -100,31 +109,37 @@ def _write_bin(layout: Layout, feature: int, number: float, text: Bytes, at: int
 
 @step
 def _add_token(layout: Layout, terms: Terms, term: int, feature: int, text_end: int) -> None:
-    start = terms.text_offsets[term]
-    terms.keys[term] = xxh64(terms.text, start, text_end, layout.features.keys[feature])
-    terms.values[term] = 1.0
-    terms.sources[term] = feature
-    terms.text_offsets[term + 1] = text_end
+    at, own = np.uint64(term), np.uint64(feature)
+    start = terms.text_offsets[at]
+    terms.keys[at] = key = xxh64(terms.text, start, text_end, layout.features.keys[own])
+    prefetch(terms.slots[0] + np.uint64(4) * (key & terms.slots[1]))
+    terms.values[at] = 1.0
+    terms.sources[at] = feature
+    terms.text_offsets[np.uint64(term + 1)] = text_end
 
 
 @step
 def _add_number(layout: Layout, terms: Terms, term: int, feature: int, number: float) -> None:
-    settings = layout.features.data[feature]
+    at, own = np.uint64(term), np.uint64(feature)
+    settings = layout.features.data[own]
     value = number
     if not settings[RAW]:
         value = (number - settings[CENTRE]) / settings[SCALE] if settings[SCALE] > 0 else 0.0
         limit = Z_LIMIT if settings[CLIP] else limits.LARGEST_NUMBER
         value = min(max(value, -limit), limit)
-    terms.keys[term] = layout.features.keys[feature]
-    terms.values[term] = value
-    terms.numbers[term] = number
-    terms.sources[term] = ~feature
-    terms.text_offsets[term + 1] = terms.text_offsets[term]
+    terms.keys[at] = layout.features.keys[own]
+    terms.values[at] = value
+    terms.numbers[at] = number
+    terms.sources[at] = ~feature
+    terms.text_offsets[np.uint64(term + 1)] = terms.text_offsets[at]
 
 
 @step
 def _is_full(terms: Terms, count: int) -> bool:
-    return count > limits.TERMS_PER_ROW or terms.text_offsets[count] > limits.TEXT_BYTES_PER_ROW
+    return (
+        count > limits.TERMS_PER_ROW
+        or terms.text_offsets[np.uint64(count)] > limits.TEXT_BYTES_PER_ROW
+    )
 
 
 @step
@@ -191,9 +206,9 @@ def extend(layout: Layout, data: Bytes, at: int, terms: Terms, kept: int) -> tup
         if sort != TEXT or length > limits.NAME_BYTES:
             return MISFIT, 0
         feature = find(layout.features, xxh64(data, at, at + length, NO_SEED))
-        kind = UNSEEN if feature == MISSING else int(layout.features.data[feature, KIND])
+        kind = UNSEEN if feature == MISSING else int(layout.features.data[np.uint64(feature), KIND])
         if feature != MISSING:
-            terms.first_term[feature] = count
+            terms.first_term[np.uint64(feature)] = count
         sort, payload, at = read_item(data, at + length)
         is_list = sort == LIST
         if is_list and kind == NUMBER:
@@ -208,7 +223,9 @@ def extend(layout: Layout, data: Bytes, at: int, terms: Terms, kept: int) -> tup
             if sort > TEXT or (sort == FLOAT and not math.isfinite(as_float(sort, payload))):
                 return MISFIT, 0
             if kind == TOKEN:
-                end = write_token(data, start, sort, payload, terms.text, terms.text_offsets[count])
+                end = write_token(
+                    data, start, sort, payload, terms.text, terms.text_offsets[np.uint64(count)]
+                )
                 if end == MISFIT:
                     return MISFIT, 0
                 _add_token(layout, terms, count, feature, end)
@@ -216,8 +233,10 @@ def extend(layout: Layout, data: Bytes, at: int, terms: Terms, kept: int) -> tup
             elif kind == NUMBER and sort != TEXT:
                 number = as_float(sort, payload)
                 number = min(max(number, -limits.LARGEST_NUMBER), limits.LARGEST_NUMBER)
-                if layout.features.data[feature, BINS] != NO_BINS:
-                    end = _write_bin(layout, feature, number, terms.text, terms.text_offsets[count])
+                if layout.features.data[np.uint64(feature), BINS] != NO_BINS:
+                    end = _write_bin(
+                        layout, feature, number, terms.text, terms.text_offsets[np.uint64(count)]
+                    )
                     _add_token(layout, terms, count, feature, end)
                     count += 1
                 _add_number(layout, terms, count, feature, number)
