@@ -9,6 +9,7 @@ import polars as pl
 
 from penchant import limits
 from penchant.errors import Invalid
+from penchant.model.compiled import Floats
 from penchant.model.learning import UNLABELLED
 from penchant.model.model import Model
 from penchant.model.quality import Measures, Quality
@@ -105,15 +106,20 @@ def replay(
             names = [name for name in examples.names.values() if name in examples.features]
             yield whole.size, batch, rows.only(chosen), names
 
-    for size, batch, rows, names in read_ahead(labelled()):
-        if new := [name for name in names if name not in known]:
-            known.update(new)
-            if len(known) > limits.FEATURES_PER_MODEL:
-                raise Invalid(f"a model has at most {limits.FEATURES_PER_MODEL:,} features")
-            model.encoder.declare({name: examples.features[name] for name in new})
-        predictions, refused = model.learn(rows, batch.labels)
-        for row, error in refused.items():
-            raise batch.locate(error.within(row))
+    def predicted() -> Iterator[tuple[int, Batch, Floats]]:
+        for size, batch, rows, names in read_ahead(labelled()):
+            if new := [name for name in names if name not in known]:
+                known.update(new)
+                if len(known) > limits.FEATURES_PER_MODEL:
+                    raise Invalid(f"a model has at most {limits.FEATURES_PER_MODEL:,} features")
+                model.encoder.declare({name: examples.features[name] for name in new})
+            predictions, refused = model.learn(rows, batch.labels)
+            for row, error in refused.items():
+                raise batch.locate(error.within(row))
+            yield size, batch, predictions
+
+    # Reading, learning and measuring each have a thread.
+    for size, batch, predictions in read_ahead(predicted()):
         quality.add(predictions, batch.labels)
         learned += batch.size
         unlabelled += size - batch.size
