@@ -14,7 +14,7 @@ import psutil
 from msgspec.structs import replace
 
 from benchmarks.learner import labelled_events
-from benchmarks.load import alternately, load, penchant_scorer
+from benchmarks.load import load, penchant_scorer
 from benchmarks.processes import LOAD_CORE, on_core
 from benchmarks.standard import NAME, SHAPES, Shape
 from benchmarks.tables import Table, ratio, run_tables, sized
@@ -25,12 +25,14 @@ from penchant.settings import Settings
 from tests.servers import Service, adopting, wait_for
 
 _RELEASE_SECONDS = 4
+_FOLLOWING_SECONDS = 8  # One run, so that every update falls within it.
 
 
 def beside_a_learner(folder, title, shape):
     with penchant_scorer(folder, shape) as (scorer, url), adopting() as adopt:
         target = f"{url}/predict", shape.requests(1000)
-        (quiet,) = alternately(target)
+        load(*target)  # Warms it up.
+        quiet = load(*target, _FOLLOWING_SECONDS)
         learner, redis_url = adopt(_learner_for(scorer)), scorer.env["PENCHANT_REDIS_URL"]
         wait_for(lambda: scorer.status(NAME)["learning"]["state"] == "learning", 180)
         learner.child.send_signal(signal.SIGSTOP)
@@ -38,13 +40,13 @@ def beside_a_learner(folder, title, shape):
             NAME
         )
         fill = labelled_events(shape.labelled(100_000, 0.03), 100, with_ids=False)
-        for _ in range(10):
+        for _ in range(25):
             fill(log, None)
         for thread in psutil.Process(learner.child.pid).threads():
             os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
         learner.child.send_signal(signal.SIGCONT)
         before, began = wait_for(lambda: _examples(scorer)), time.perf_counter()
-        (busy,) = alternately(target)
+        busy = load(*target, _FOLLOWING_SECONDS)
         rate = (_examples(scorer) - before) / (time.perf_counter() - began)
         assert scorer.status(NAME)["learning"]["lag_seconds"] > 0, "the backlog ran out"
     yield title, rate, quiet.p99, busy.p99, ratio(busy.p99, quiet.p99)
@@ -104,7 +106,10 @@ TABLES = [
         {"standard": Shape()},
     ),
     Table(
-        "updates", f"shape | events/s learned | {_P99S}", beside_a_learner, {"standard": Shape()}
+        "updates",
+        f"shape | events/s reaching the scorer | {_P99S}",
+        beside_a_learner,
+        {title: SHAPES[title] for title in ("standard", "10 million weights")},
     ),
     Table(
         "release",

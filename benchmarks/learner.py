@@ -98,8 +98,7 @@ def impressions_and_clicks(shape, frame):
 def learning(folder, title, shape):
     terms = shape.tokens + shape.numbers + shape.list_length // 4
     count = _TERMS // max(terms, 20, shape.categories)
-    clicks = shape.labelled(count, rate=0.03)
-    frame = with_a_positive(clicks)
+    frame = with_a_positive(shape.labelled(count, rate=0.03))
     arguments = write_wabbit_file(frame, folder / "rows.vw")
     with on_core(SERVER_CORE):
         wabbit = count / wabbit_seconds(arguments)
@@ -108,7 +107,12 @@ def learning(folder, title, shape):
     if shape == Shape():
         ways[f"{title}, one event an entry"] = labelled_events(frame, 1), True
         ways[f"{title}, on SQLite"] = in_arrays, False
-        ways[f"{title}, as impressions and clicks"] = impressions_and_clicks(shape, clicks), True
+        for share in (0.05, 0.4):
+            some = shape.labelled(count, rate=1 - (1 - share) ** (1 / shape.categories))
+            ways[f"{title}, as impressions, {share:.0%} clicked"] = (
+                impressions_and_clicks(shape, some),
+                True,
+            )
     for way, (fill, on_redis) in ways.items():
         with tempfile.TemporaryDirectory() as own:
             rate = events_per_second(Path(own), shape, count, fill, on_redis)

@@ -1,24 +1,62 @@
 """Long work in short slices, so that the requests on a scorer's core never wait long for it.
 
-Releasing the interpreter's lock is not enough: the system lets a busy thread keep the core for
-milliseconds. A thread that sleeps gives it up at once.
+Releasing the interpreter's lock is not enough: the system would give the work half of the core,
+milliseconds at a time. In a process that answers no requests, nothing here waits.
 """
 
+import contextlib
+import math
+import mmap
+import sys
+import threading
 import time
 from collections.abc import Iterator
+from typing import Any
 
-SLICE_BYTES = 2**19
-_PAUSE_SECONDS = 1e-5
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+SLICE_BYTES = 2**18
+_REST = 2  # For each second of work.
+_LONGEST_REST, _QUIET_AFTER = 0.005, 0.005  # Seconds.
+_HUGE_PAGE = 2**21
+
+_last_request = -math.inf
+
+
+def note_request() -> None:
+    global _last_request
+    _last_request = time.monotonic()
 
 
 def slices(items: int, item_bytes: float) -> Iterator[slice]:
-    """Slices that cover `items`, with a pause between each two."""
+    """Slices that cover `items`, with a rest between each two while requests are coming."""
     size = max(int(SLICE_BYTES / item_bytes), 1)
     for start in range(0, items, size):
-        if start:
-            pause()
+        began = time.thread_time()
         yield slice(start, min(start + size, items))
+        if start + size < items and _is_in_the_way():
+            time.sleep(min(_REST * (time.thread_time() - began), _LONGEST_REST))
 
 
-def pause() -> None:
-    time.sleep(_PAUSE_SECONDS)
+def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """As numpy's, which asks for huge pages. A virtual machine can take 5 ms to supply one.
+
+    So while requests are coming it takes small pages, in slices, for the system to merge later.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _HUGE_PAGE or sys.platform != "linux" or not _is_in_the_way():
+        return np.zeros(shape, dtype)
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    pages = np.frombuffer(memory, np.uint8)[:: mmap.PAGESIZE]
+    for some in slices(len(pages), 2 * mmap.PAGESIZE):
+        pages[some] = 0
+    with contextlib.suppress(OSError):  # Some kernels have no huge pages.
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, dtype).reshape(shape)
+
+
+def _is_in_the_way() -> bool:
+    """The main thread is the one that answers."""
+    is_busy = time.monotonic() - _last_request < _QUIET_AFTER
+    return is_busy and threading.current_thread() is not threading.main_thread()

@@ -40,14 +40,15 @@ async def feedback(service: Service, name: str, body: bytes) -> bytes:
 
 def _check(serving: Serving, events: list[Feedback]) -> None:
     categories = {name for mirror in serving.mirrors for name in mirror.front.model.categories}
-    replica = serving.mirrors[0].front
+    softmax = serving.mirrors[0].front.model.spec.softmax
     for place, event in enumerate(events):
         try:
-            event.check(categories, replica.model.spec.softmax, serving.release.window > 0)
+            event.check(categories, softmax, serving.release.window > 0)
         except Invalid as error:
             raise error.within(place) from None
     if any(event.features for event in events):
         rows = Rows.of([event.features or {} for event in events])
+        replica = serving.mirrors[0].front  # Only now, or it may be the copy being updated.
         with replica.lock:
             for place in replica.model.encoder.misfits(rows):
                 try:

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import msgspec
 
+from penchant.pacing import note_request
+
 LATENCY_BOUNDS = (5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 SECONDS = "seconds"
 _SAMPLE_UNKNOWN_EVERY, _SAMPLED_NAMES = 1024, 20
@@ -53,6 +55,7 @@ class Traffic:
         counts = self._requests[model, route, status]
         counts[bisect_left(LATENCY_BOUNDS, seconds)] += 1
         counts[-1] += seconds
+        note_request()
 
     def tally(self) -> Tally:
         tally: Tally = {}

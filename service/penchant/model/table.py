@@ -23,7 +23,7 @@ from penchant.model.compiled import (
 )
 from penchant.model.lanes import prefetch
 from penchant.model.words import copy_bytes
-from penchant.pacing import slices
+from penchant.pacing import slices, zeros
 
 MISSING = -1
 _FINDING_BYTES = 128  # Finding a row takes about as long as copying these.
@@ -249,12 +249,13 @@ class Table:
         return {"keys": self.keys[rows], "data": data, "name_offsets": offsets, "names": names}
 
     def _allocate(self, rows: int, name_bytes: int) -> None:
-        slots = np.full(1 << (2 * rows - 1).bit_length(), MISSING, np.int32)
-        self.lookup = Lookup(slots, np.zeros(rows, np.uint64), np.zeros((rows, self.width)))
+        slots = zeros((1 << (2 * rows - 1).bit_length(),), np.int32)
+        slots[:] = MISSING
+        self.lookup = Lookup(slots, zeros((rows,), np.uint64), zeros((rows, self.width), float))
         self.ledger = Ledger(
             size=np.zeros(1, np.int64),
             changed=np.zeros(rows, np.bool_),
-            name_offsets=np.zeros(rows + 1, np.int64),
+            name_offsets=zeros((rows + 1,), np.int64),
             names=np.zeros(name_bytes, np.uint8),
         )
 

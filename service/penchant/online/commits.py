@@ -16,9 +16,9 @@ from penchant.log.pages import Pages
 from penchant.model.compiled import Tensors
 from penchant.online.guard import Guard
 from penchant.online.wire import seal, unseal
-from penchant.pacing import SLICE_BYTES, pause
+from penchant.pacing import SLICE_BYTES, slices, zeros
 
-PART_BYTES = SLICE_BYTES // 2
+PART_BYTES = SLICE_BYTES
 _PART = b"\0"  # No record has format 0.
 _ID_LENGTH = 16
 
@@ -103,7 +103,7 @@ class UpdateReader:
     def __init__(self, log: Log, line: str, position: Position) -> None:
         self.position = position
         self._line = line
-        self._pages = Pages(log, "updates", 16, SLICE_BYTES)
+        self._pages = Pages(log, "updates", 16, 2 * PART_BYTES)
         self._parts: dict[bytes, list[memoryview]] = {}
 
     def read(self, until: Position = END) -> Iterator[tuple[Update, Tensors]]:
@@ -126,19 +126,18 @@ class UpdateReader:
 
 def _assemble(update: Update, parts: list[memoryview]) -> Tensors | None:
     """None where some parts were trimmed away."""
-    tensors = {name: np.empty(shape, dtype) for name, (dtype, shape) in update.arrays.items()}
+    tensors = {name: zeros(shape, dtype) for name, (dtype, shape) in update.arrays.items()}
     if sum(map(len, parts)) != sum(array.nbytes for array in tensors.values()):
         return None
     parts.reverse()
     for array in tensors.values():
-        unfilled = array.reshape(-1).view(np.uint8)
-        while len(unfilled):
-            part = parts.pop()
-            size = min(len(part), len(unfilled))
-            unfilled[:size] = np.frombuffer(part[:size], np.uint8)
-            unfilled = unfilled[size:]
-            if size < len(part):
-                parts.append(part[size:])
-            elif len(parts) % 2:
-                pause()
+        whole = array.reshape(-1).view(np.uint8).data
+        for some in slices(len(whole), 1):
+            unfilled = whole[some]
+            while unfilled:
+                part = parts.pop()
+                size = min(len(part), len(unfilled))
+                unfilled[:size], unfilled = part[:size], unfilled[size:]
+                if size < len(part):
+                    parts.append(part[size:])
     return tensors

@@ -14,7 +14,7 @@ from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, S3Store
 
 from penchant.errors import Conflict, Invalid, RegistryUnavailable
-from penchant.pacing import slices
+from penchant.pacing import slices, zeros
 
 _RETRIES: Any = {"max_retries": 3, "retry_timeout": timedelta(seconds=10)}
 # A large model may take minutes to arrive, but a silent server is given up on early.
@@ -144,7 +144,7 @@ class Store:
 
 def _read_in_slices(path: Path) -> memoryview:
     with path.open("rb") as file:
-        content = np.empty(os.fstat(file.fileno()).st_size, np.uint8).data
+        content = zeros((os.fstat(file.fileno()).st_size,), np.uint8).data
         size = sum(file.readinto(content[some]) for some in slices(len(content), 1))
     return content[:size]
 
