@@ -14,7 +14,7 @@ import psutil
 from msgspec.structs import replace
 
 from benchmarks.learner import labelled_events
-from benchmarks.load import load, penchant_scorer
+from benchmarks.load import alternately, load, penchant_scorer
 from benchmarks.processes import LOAD_CORE, on_core
 from benchmarks.standard import NAME, SHAPES, Shape
 from benchmarks.tables import Table, ratio, run_tables, sized
@@ -31,8 +31,7 @@ _FOLLOWING_SECONDS = 8  # One run, so that every update falls within it.
 def beside_a_learner(folder, title, shape):
     with penchant_scorer(folder, shape) as (scorer, url), adopting() as adopt:
         target = f"{url}/predict", shape.requests(1000)
-        load(*target)  # Warms it up.
-        quiet = load(*target, _FOLLOWING_SECONDS)
+        (quiet,) = alternately(target)
         learner, redis_url = adopt(_learner_for(scorer)), scorer.env["PENCHANT_REDIS_URL"]
         wait_for(lambda: scorer.status(NAME)["learning"]["state"] == "learning", 180)
         learner.child.send_signal(signal.SIGSTOP)
