@@ -1,7 +1,7 @@
 """What updates and releases cost a scorer, and their delay.
 
-With two cores, the learner shares the second with wrk and Redis. It gets only the time that they
-leave, so that the latency measured is the scorer's and not wrk's wait for its core.
+With two cores, the learner and Redis share the second with wrk. They get only the time that it
+leaves, so that the latency measured is the scorer's and not wrk's wait for its core.
 """
 
 import os
@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import redis
 from msgspec.structs import replace
 
 from benchmarks.learner import labelled_events
@@ -41,8 +42,9 @@ def beside_a_learner(folder, title, shape):
         fill = labelled_events(shape.labelled(100_000, 0.03), 100, with_ids=False)
         for _ in range(25):
             fill(log, None)
-        for thread in psutil.Process(learner.child.pid).threads():
-            os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
+        for process in (learner.child.pid, redis.from_url(redis_url).info()["process_id"]):
+            for thread in psutil.Process(process).threads():
+                os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
         learner.child.send_signal(signal.SIGCONT)
         before, began = wait_for(lambda: _examples(scorer)), time.perf_counter()
         busy = load(*target, _FOLLOWING_SECONDS)

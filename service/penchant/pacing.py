@@ -10,8 +10,8 @@ import mmap
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -21,6 +21,7 @@ _REST = 2  # For each second of work.
 _LONGEST_REST, _QUIET_AFTER = 0.005, 0.005  # Seconds.
 _HUGE_PAGE = 2**21
 
+_Item = TypeVar("_Item")
 _last_request = -math.inf
 
 
@@ -35,8 +36,17 @@ def slices(items: int, item_bytes: float) -> Iterator[slice]:
     for start in range(0, items, size):
         began = time.thread_time()
         yield slice(start, min(start + size, items))
-        if start + size < items and _is_in_the_way():
-            time.sleep(min(_REST * (time.thread_time() - began), _LONGEST_REST))
+        if start + size < items:
+            _rest(began)
+
+
+def paced(items: Iterable[_Item]) -> Iterator[_Item]:
+    """The same items, with such a rest after the work of making each."""
+    began = time.thread_time()
+    for item in items:
+        _rest(began)
+        yield item
+        began = time.thread_time()
 
 
 def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -54,6 +64,11 @@ def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     with contextlib.suppress(OSError):  # Some kernels have no huge pages.
         memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, dtype).reshape(shape)
+
+
+def _rest(began: float) -> None:
+    if _is_in_the_way():
+        time.sleep(min(_REST * (time.thread_time() - began), _LONGEST_REST))
 
 
 def _is_in_the_way() -> bool:

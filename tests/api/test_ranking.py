@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.known_models import PARISIAN, PARISIAN_LOGITS, sigmoid
@@ -49,6 +51,12 @@ def test_a_thousand_ties_keep_their_order_and_one_category_need_not_be_named(kno
 def test_a_refusal_names_the_field(known, body, place):
     reply = known.http.post("/v1/models/shop/rank", json=body)
     assert (reply.status_code, reply.json()["detail"][0]["loc"]) == (422, ["body", *place])
+
+
+def test_the_limit_on_shared_features_ignores_how_their_json_is_spelled(known):
+    items = [{"id": at, "category": "food"} for at in range(1000)]
+    body = json.dumps({"features": {"seen": ["电影院"] * 2000}, "items": items}, indent=8)
+    assert len(known.http.post("/v1/models/shop/rank", content=body).json()["items"]) == 1000
 
 
 def probabilities(known, model, brand):

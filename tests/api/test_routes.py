@@ -21,6 +21,7 @@ from tests.servers import Service, wait_for
 
 WEIGHTS = Path(__file__).parents[2] / "models" / "example-weights.json"
 PARIS = {"city": "Paris", "age": 30, "member": True, "seen": ["food", "film"]}
+LONG = [{"features": PARIS, "labels": {"food": 1}}] * 200
 EXPECTED = {"food": 1 / (1 + math.exp(-0.12)), "film": 1 / (1 + math.exp(1.3))}
 
 
@@ -120,6 +121,13 @@ def test_extreme_numbers_get_a_finite_answer(service, number):
         ("feedback", '{"id": "a", "clicked": ["food"]}', ["clicked"]),
         ("feedback", '{"features": {}, "labels": {"food": 2}}', ["labels", "food"]),
         ("feedback", '{"features": {}, "labels": {}}', ["labels"]),
+        ("feedback", json.dumps([*LONG, LONG[0] | {"labels": {"fod": 1}}]), [200, "labels"]),
+        (
+            "feedback",
+            json.dumps([*LONG, LONG[0] | {"features": {"age": "old"}}]),
+            [200, "features", "age"],
+        ),
+        ("feedback", json.dumps(LONG[0] | {"features": {"age": [1] * 3000}}), ["features", "age"]),
         (
             "feedback",
             '[{"features": {}, "labels": {"food": 1}}, {"labels": {"food": 1}}]',

@@ -14,7 +14,7 @@ from penchant.online.outbox import Outbox
 from tests.faults.shop import Shop, probe
 from tests.servers import wait_for
 
-IDS = int(os.environ.get("FAULTS_IDS", 300_000))  # docs/guarantees.md has a run with ten million.
+IDS = int(os.environ.get("FAULTS_IDS", 300_000))  # docs/guarantees.md has the longer form.
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")

@@ -20,7 +20,9 @@ def decoded(features: Raw) -> dict[str, Any]:
 def packed(features: Sequence[Raw]) -> list[bytes]:
     """A row for each. `Invalid.field` starts with the place of the one at fault."""
     rows = pack_plain(features)
-    for place, row in enumerate(rows) if not all(rows) else ():
+    if all(rows):
+        return rows
+    for place, row in enumerate(rows):
         try:
             rows[place] = row or _packed(decoded(features[place]))
         except Invalid as error:

@@ -1,29 +1,26 @@
 """`feedback`: check every event against the served model, store them, and only then acknowledge."""
 
 import asyncio
+import functools
 
 import msgspec
 
 from penchant.api.service import Service
 from penchant.errors import Invalid, Unavailable
+from penchant.log.interface import START
 from penchant.model.rows import Rows
 from penchant.online.feedback import Feedback, decode_feedback, split_array
 from penchant.online.follower import Serving
+from penchant.online.mirror import Mirror
+from penchant.online.plain_events import PlainEvents
 from penchant.replies import Accepted
+
+_SHORT_BODY = 4096  # Bytes. Up to here, decoding takes less time than the kernel's set-up.
 
 
 async def feedback(service: Service, name: str, body: bytes) -> bytes:
     follower, serving = service.served(name)
-    decoded = decode_feedback(body)
-    if isinstance(decoded, list):
-        _check(serving, decoded)
-        events = split_array(body)
-    else:
-        try:
-            _check(serving, [decoded])
-        except Invalid as error:
-            raise Invalid(str(error), *error.field[1:]) from None
-        events = [body]
+    events = _checked(serving, body)
     if events:
         loop = asyncio.get_running_loop()
         stored: asyncio.Future[Unavailable | None] = loop.create_future()
@@ -38,20 +35,46 @@ async def feedback(service: Service, name: str, body: bytes) -> bytes:
     return msgspec.json.encode(Accepted(len(events)))
 
 
-def _check(serving: Serving, events: list[Feedback]) -> None:
-    categories = {name for mirror in serving.mirrors for name in mirror.front.model.categories}
-    softmax = serving.mirrors[0].front.model.spec.softmax
+def _checked(serving: Serving, body: bytes) -> list[bytes]:
+    """The JSON of each event."""
+    specs = [mirror.front.model.spec for mirror in serving.mirrors]
+    categories, softmax = sum((spec.categories for spec in specs), ()), specs[0].softmax
+    is_array, rows, events = body.lstrip().startswith(b"["), None, []
+    if len(body) > _SHORT_BODY and b'"labels"' in body:
+        plain = _plain_events(categories, softmax).read([(START, body)])
+        rows = plain.rows if plain.size else None
+    if rows is None:
+        decoded = decode_feedback(body)
+        events = decoded if isinstance(decoded, list) else [decoded]
+    try:
+        _check_events(events, {*categories}, softmax, serving.release.window > 0)
+        if any(event.features for event in events):
+            rows = Rows.of([event.features or {} for event in events])
+        if rows is not None:
+            _check_features(serving.mirrors[0], rows)
+    except Invalid as error:
+        raise error if is_array else Invalid(str(error), *error.field[1:]) from None
+    return split_array(body) if is_array else [body]
+
+
+def _check_events(events: list[Feedback], known: set[str], softmax: bool, has_window: bool) -> None:
     for place, event in enumerate(events):
         try:
-            event.check(categories, softmax, serving.release.window > 0)
+            event.check(known, softmax, has_window)
         except Invalid as error:
             raise error.within(place) from None
-    if any(event.features for event in events):
-        rows = Rows.of([event.features or {} for event in events])
-        replica = serving.mirrors[0].front  # Only now, or it may be the copy being updated.
-        with replica.lock:
-            for place in replica.model.encoder.misfits(rows):
-                try:
-                    replica.model.encoder.conform(rows.features(place))
-                except Invalid as error:
-                    raise error.within(place, "features") from None
+
+
+def _check_features(mirror: Mirror, rows: Rows) -> None:
+    replica = mirror.front
+    with replica.lock:
+        for place in replica.model.encoder.misfits(rows):
+            try:
+                replica.model.encoder.conform(rows.features(place))
+            except Invalid as error:
+                raise error.within(place, "features") from None
+
+
+@functools.lru_cache(16)
+def _plain_events(categories: tuple[str, ...], softmax: bool) -> PlainEvents:
+    return PlainEvents(tuple(dict.fromkeys(categories)), softmax)

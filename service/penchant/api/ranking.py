@@ -97,7 +97,8 @@ def rank(service: Service, name: str, body: bytes) -> bytes:
 def _check_size(requests: list[RankRequest]) -> None:
     if sum(len(request.items) for request in requests) > limits.ARRAY_ITEMS:
         raise Invalid(f"an array of rankings holds at most {limits.ARRAY_ITEMS:,} items in all")
-    if sum(len(one.features) * len(one.items) for one in requests) > MOST_SHARED_BYTES:
+    shared = zip(pack_plain([one.features for one in requests]), requests, strict=True)
+    if sum(len(row or one.features) * len(one.items) for row, one in shared) > MOST_SHARED_BYTES:
         raise Invalid(
             f"the shared features, once for each item, are over {MOST_SHARED_BYTES:,} bytes; "
             "send fewer features or fewer items"
@@ -105,7 +106,9 @@ def _check_size(requests: list[RankRequest]) -> None:
 
 
 def _candidates(request: RankRequest) -> Candidates:
-    rows = pack_plain([request.features, *[item.features for item in request.items]], True)
+    rows = pack_plain(
+        [request.features, *[item.features for item in request.items]], first_is_shared=True
+    )
     if all(rows):
         return Candidates(rows)
     items = []

@@ -59,10 +59,12 @@ def replay(
     from penchant.registry.registry import Registry
     from penchant.registry.releasing import publish
     from penchant.registry.spec_file import read_spec_file
+    from penchant.training.dataset import used_features
     from penchant.training.evaluation.gate import learned_by
-    from penchant.training.inheritance import as_details, remembered_by
+    from penchant.training.inheritance import as_details, remembered_by, with_weight_and_time
     from penchant.training.replay import replay
     from penchant.training.tables.examples import Examples
+    from penchant.training.tables.formats import open_table
     from penchant.training.tables.source import listing
 
     registry, name = Registry(registry_location), reference.partition("@")[0]
@@ -74,8 +76,9 @@ def replay(
         model, start, wishes = loaded.model, str(loaded), Wishes()
         manifest = registry.manifest(name, loaded.version)
         before, remembered = learned_by(manifest), remembered_by(manifest)
-        declared = model.encoder.features()
-        examples = Examples(file, flags, declared, model.categories, softmax=model.spec.softmax)
+        source, declared = open_table(file), model.encoder.features()
+        flags, _ = with_weight_and_time(flags, remembered, source, used_features(model))
+        examples = Examples(source, flags, declared, model.categories, softmax=model.spec.softmax)
     else:
         spec, wishes = read_spec_file(spec_file) if spec_file else (Spec(()), Wishes())
         examples = Examples(file, flags, spec.features, spec.categories, softmax=spec.softmax)

@@ -8,7 +8,7 @@ from operator import itemgetter
 from penchant.log.interface import END, Entry, Log, Position, Stream
 
 _PAGE_BYTES = 4 * 2**20
-_MOST_ENTRIES = 4096
+_MOST_ENTRIES = 8192
 _POSITION, _DATA = itemgetter(0), itemgetter(1)
 _READERS = ThreadPoolExecutor(4, "read-ahead")
 

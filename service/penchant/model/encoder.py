@@ -53,7 +53,7 @@ class Encoder:
 
     @property
     def names(self) -> list[str]:
-        """That of each row of the table, which only ever grows."""
+        """That of each row of the table. It fills a cache, so threads must take turns."""
         self._names[len(self._names) :] = map(
             self.table.name, range(len(self._names), len(self.table))
         )

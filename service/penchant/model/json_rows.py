@@ -47,7 +47,7 @@ from penchant.model.rows import (
 
 PACKED_BYTES_PER_BYTE = 5  # The worst case is a list of single digits.
 NAME_SLOTS = 8192  # Four for each name of the widest row that is plain.
-_SHARED = 1  # The number of a row whose names no later one may repeat.
+_SHARED, FIRST_ROW = 1, 2  # No later row may repeat a name of the one numbered _SHARED.
 
 _TRUE, _FALSE, _NULL = (np.frombuffer(word, np.uint8) for word in (b"true", b"false", b"null"))
 _NINE = ord("9")
@@ -127,7 +127,7 @@ def pack_features(
 ) -> tuple[int, int]:
     """Pack the object at `at` to `header`, and return the places after both.
 
-    `slots` starts as zeros, a power of two of them. `row` is new at each call, and above 1.
+    `slots` starts as zeros, a power of two of them. `row` is new at each call, from FIRST_ROW on.
     """
     at, to, names = past(text, at, OPEN_MAP), write_item(packed, header, MAP_TAG, 0), 0
     while byte_at(text, at) != CLOSE_MAP:
@@ -169,8 +169,9 @@ def pack_plain(objects: Sequence[Any], first_is_shared: bool = False) -> list[by
     if not is_utf8(text):
         return [b""] * len(objects)
     packed = np.empty(PACKED_BYTES_PER_BYTE * len(text), np.uint8)
-    slots = np.zeros(min(1 << len(text).bit_length() - 1, NAME_SLOTS), np.uint64)
-    arguments = np.frombuffer(text, np.uint8), len(objects), 2 - first_is_shared, packed, slots
+    slots = np.zeros(min(2 ** (len(text).bit_length() - 1), NAME_SLOTS), np.uint64)
+    first_row = _SHARED if first_is_shared else FIRST_ROW
+    arguments = np.frombuffer(text, np.uint8), len(objects), first_row, packed, slots
     return _decode_rows(packed[: _pack_each_directly(*arguments)].data)
 
 

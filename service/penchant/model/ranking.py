@@ -52,9 +52,8 @@ class Candidates:
             try:
                 packed[row] = model.encoder.conform(rows.features(row)).data.tobytes()
             except Invalid as error:
-                own = self._given[row - 1] if row and self._given else error.field
-                is_shared = not row or any(name not in own for name in error.field)
-                raise error if is_shared else error.within(row - 1) from None
+                is_default = self._given and not {*error.field} <= self._given[row - 1].keys()
+                raise error if not row or is_default else error.within(row - 1) from None
         return Rows.join(packed)
 
 

@@ -20,8 +20,9 @@ ABSENT, BOOLEAN, INTEGER, FLOAT, TEXT, LIST, MAP, OTHER = range(8)
 # What `write_item` takes. A length has four bytes and a number eight; 0 to 127 are their own tags.
 NIL_TAG, FALSE_TAG, BYTES_TAG, FLOAT_TAG, INTEGER_TAG = 0xC0, 0xC2, 0xC6, 0xCB, 0xD3
 TEXT_TAG, LIST_TAG, MAP_TAG = 0xDB, 0xDD, 0xDF
+HEADER_BYTES, NUMBER_BYTES = 5, 9  # What it writes, at most.
 
-_MAP_HEADERS = {0xDE: 3, MAP_TAG: 5}  # In bytes. A small map has its length in its tag.
+_MAP_HEADERS = {0xDE: 3, MAP_TAG: HEADER_BYTES}  # In bytes. A small map has its length in its tag.
 _encode = msgspec.msgpack.Encoder().encode
 _ONE_ROW = np.array([0, 2**62])
 
@@ -147,10 +148,10 @@ def write_item(out: Bytes, at: int, tag: int, payload: int) -> int:
     out[np.uint64(at)] = tag
     if tag in (FLOAT_TAG, INTEGER_TAG):
         write_word(out, at + 1, reversed_bytes(payload))
-        return at + 9
+        return at + NUMBER_BYTES
     if tag >= BYTES_TAG:
         write_half(out, at + 1, reversed_bytes(payload << 32))
-        return at + 5
+        return at + HEADER_BYTES
     return at + 1
 
 

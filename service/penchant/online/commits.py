@@ -16,7 +16,7 @@ from penchant.log.pages import Pages
 from penchant.model.compiled import Tensors
 from penchant.online.guard import Guard
 from penchant.online.wire import seal, unseal
-from penchant.pacing import SLICE_BYTES, slices, zeros
+from penchant.pacing import SLICE_BYTES, paced, slices, zeros
 
 PART_BYTES = SLICE_BYTES
 _PART = b"\0"  # No record has format 0.
@@ -108,7 +108,7 @@ class UpdateReader:
 
     def read(self, until: Position = END) -> Iterator[tuple[Update, Tensors]]:
         """Each whole update past the position, which moves on."""
-        for position, data in self._pages.scan(self.position, until):
+        for position, data in paced(self._pages.scan(self.position, until)):
             if data.startswith(_PART):
                 self.position = position
                 id_, content = data[1 : 1 + _ID_LENGTH], memoryview(data)[1 + _ID_LENGTH :]

@@ -60,7 +60,7 @@ class Follower:
         self.reload_trouble = Trouble(f"replica of {name}")
         self.settings = settings
         self._registry, self._backend = registry, backend
-        self._polling, self._changing = threading.Lock(), threading.Lock()
+        self._polling = threading.Lock()
         self._surveys, self._checks, self._reloads = Every(0.4), Every(10), Every(_RELOAD_SECONDS)
 
     def run(self, stop: threading.Event) -> None:
@@ -95,11 +95,10 @@ class Follower:
         )
 
     def _swap(self, release: Release, mirrors: tuple[Mirror, ...]) -> None:
-        with self._changing:
-            for mirror in mirrors:
-                mirror.add_categories(release.added_categories)
-            self.outbox.patience = max(release.window / 2, 1)
-            self.serving = Serving(release, mirrors)
+        for mirror in mirrors:
+            mirror.add_categories(release.added_categories)
+        self.outbox.patience = max(release.window / 2, 1)
+        self.serving = Serving(release, mirrors)
 
     def _load(self, arm: Arm) -> Mirror:
         if not self.log_trouble.reason:
@@ -120,9 +119,9 @@ class Follower:
                 self.log_trouble.report(error)
 
     def _follow(self, until: Position) -> None:
-        with self._changing:
-            for mirror in self.serving.mirrors if self.serving else ():
-                mirror.follow(until)
+        serving = self.serving
+        for mirror in serving.mirrors if serving else ():
+            mirror.follow(until, lambda: self.serving is serving)
 
     def _check_backend(self) -> None:
         try:

@@ -15,6 +15,8 @@ from penchant.online.warmup import warm_learning
 from penchant.registry.registry import Registry
 from penchant.settings import Settings
 
+_OBJECTS_IN_FLIGHT = 100_000  # The pages being read hold fewer, so they start no collection.
+
 
 def learners(settings: Settings) -> Crew[Learner]:
     registry, backend = Registry(settings.registry), open_backend(settings)
@@ -25,6 +27,7 @@ def learn_until_signalled(crew: Crew[Learner]) -> None:
     """Then write a last checkpoint and give up the leases."""
     warm_learning()
     gc.freeze()
+    gc.set_threshold(_OBJECTS_IN_FLIGHT)
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

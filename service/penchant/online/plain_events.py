@@ -17,6 +17,7 @@ from penchant.log.interface import Entry
 from penchant.model.compiled import Bytes, Integers, Keys, long_kernel, step
 from penchant.model.hashing import key_of, keys_of, xxh64
 from penchant.model.json_rows import (
+    FIRST_ROW,
     NAME_SLOTS,
     PACKED_BYTES_PER_BYTE,
     pack_features,
@@ -126,7 +127,7 @@ def _read_event(
     while sign == OPEN_MAP or byte_at(text, at) != CLOSE_MAP:
         at, _, key = pack_name(text, past(text, at, sign), room.ids, room.id_offsets[event + 1])
         if key == _FEATURES and room.packed_offsets[event + 1] == start:
-            at, end = pack_features(text, at, room.packed, start, room.name_slots, at + 2)
+            at, end = pack_features(text, at, room.packed, start, room.name_slots, FIRST_ROW + at)
             room.packed_offsets[event + 1] = end
         elif key == _LABELS:
             at, has_labels = _read_labels(text, at, categories, softmax, room, event), True

@@ -21,6 +21,7 @@ def warm_scoring() -> None:
     scorer = Model(_SPEC).twin()
     scorer.table.reserve(100, 0)
     scorer.predict(_ROWS)
+    PlainEvents(_SPEC.categories, False).read([])
     explain(scorer, {"number": 1})
     Candidates(pack_plain([b"{}", b"{}"])).predict(scorer)
 

@@ -38,8 +38,8 @@ class Replayed(NamedTuple):
 class _Trail:
     """What the rows leave behind, so that they are known again, and whether they were known."""
 
-    def __init__(self, categories: tuple[str, ...], before: gate.Learned | None) -> None:
-        self._categories, self._before = categories, before
+    def __init__(self, categories: tuple[str, ...], time: str, before: gate.Learned | None) -> None:
+        self._categories, self._time, self._before = categories, time, before
         self._earlier = before.files if before else ()
         self._whole = Fingerprint()
         self._starts: dict[int, Fingerprint] = {}  # As long as each file that was learned before.
@@ -52,7 +52,7 @@ class _Trail:
                     Fingerprint.of(batch, self._categories, wanted)
                 )
         self._whole = self._whole.then(Fingerprint.of(batch, self._categories))
-        if (cells := labelled.extras.get_column(TIME, default=None)) is not None:
+        if (cells := labelled.extras.get_column(self._time, default=None)) is not None:
             self._times.append(cells.gather(np.arange(labelled.size - 1, -1, -_TIME_STRIDE)))
 
     def record(self, rows: int, measures: dict[str, Measures]) -> tuple[gate.Learned, list[str]]:
@@ -97,7 +97,7 @@ def replay(
     quality = Quality(categories, min(_AUC_BINS, 2**22 // categories))
     known = set(model.encoder.features())
     learned = unlabelled = 0
-    trail = _Trail(model.categories, before)
+    trail = _Trail(model.categories, examples.choices.time or TIME, before)
 
     def labelled() -> Iterator[tuple[int, Batch, Rows, list[str]]]:
         for whole, rows in packed_batches(examples, summed_features):

@@ -72,3 +72,12 @@ def test_rows_that_waited_for_their_labels_are_new_when_they_have_them(run, lear
     run(learn[0], pl.concat([known, waiting], how="diagonal"), *learn[1:])
     assert "flatter" not in run("evaluate", later).out
     assert "flatter" in run("evaluate", later.with_columns(as_of=date(2026, 1, 1))).out
+
+
+def test_replay_records_the_time_column_that_training_was_given(run):
+    days = [
+        shoppers(600, seed=day).with_columns(day=pl.int_range(600) + 600 * day) for day in (0, 1)
+    ]
+    run("train", days[0], "--time", "day")
+    run("replay", days[1], "--promote")
+    assert "300 of these rows" in run("evaluate", days[1].tail(300)).out

@@ -16,16 +16,16 @@ from penchant.model.model import Model
 from penchant.model.spec import Feature
 from penchant.registry.portable.schema import IMPORTED_STEP, Encoding, File, term_name
 from penchant.registry.records import FORMAT
+from penchant.saving import whole_or_nothing
 
 _GAP = re.compile(rb"null(?=,?\n)")  # No JSON string holds a line break.
 _PIECE = 8192  # Weights. Pieces this small stay in the cache.
 
 
 def write_portable(path: Path, model: Model, thresholds: Mapping[str, float]) -> None:
-    pieces = to_portable(model, thresholds)
     try:
-        with path.open("wb") as file:
-            file.writelines(pieces)
+        with whole_or_nothing(path) as file:
+            file.writelines(to_portable(model, thresholds))
     except OSError as error:
         raise Invalid(f"{path}: {error.strerror}") from None
 

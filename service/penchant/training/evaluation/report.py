@@ -7,6 +7,7 @@ from pathlib import Path
 
 from penchant.model.explaining import strongest
 from penchant.model.model import Model
+from penchant.saving import whole_or_nothing
 from penchant.training.evaluation import plots
 from penchant.training.evaluation.measures import Figures, Predictions, means
 from penchant.training.evaluation.ranking import Ranking
@@ -66,7 +67,8 @@ def write_report(
             for place, (name, one) in enumerate(figures.items())
         ),
     )
-    path.write_text(page, encoding="utf-8", errors="replace")
+    with whole_or_nothing(path) as file:
+        file.write(page.encode(errors="replace"))
 
 
 def _table(figures: Mapping[str, Figures]) -> str:

@@ -10,7 +10,16 @@ import numpy as np
 
 from penchant.model.compiled import Bytes, Integers, long_kernel, step
 from penchant.model.json_text import ENDING, byte_at, read_number
-from penchant.model.rows import FLOAT_TAG, INTEGER_TAG, MAP_TAG, Rows, write_item, write_text
+from penchant.model.rows import (
+    FLOAT_TAG,
+    HEADER_BYTES,
+    INTEGER_TAG,
+    MAP_TAG,
+    NUMBER_BYTES,
+    Rows,
+    write_item,
+    write_text,
+)
 from penchant.model.words import WORD, bytes_equal, first_marked, read_word
 from penchant.training.tables.batch import Batch
 from penchant.training.tables.delimited import CELL_END, GUARD, Delimited
@@ -20,7 +29,6 @@ from penchant.training.tables.source import Chunk
 _UNUSED, _TOKEN, _NUMBER = range(3)
 _KIND, _NAME_START, _NAME_END = range(3)  # A column's plan.
 _LAST_BITS = np.uint64(0x0101010101010101)
-_MOST_HEADER_BYTES = 14  # Of a name and its value together.
 
 
 def packed_batches(
@@ -43,7 +51,7 @@ def packed_batches(
     name_text, few = np.frombuffer(b"".join(spelled), np.uint8), examples.columns_for(framed(kinds))
     for plain, places in source.plain_blocks():
         text, size = np.frombuffer(plain + ENDING, np.uint8), len(places.numbers)
-        room = len(text) + size * (len(name_text) + _MOST_HEADER_BYTES * (len(plan) + 1))
+        room = len(text) + size * (len(name_text) + (HEADER_BYTES + NUMBER_BYTES) * (len(plan) + 1))
         out, offsets = np.empty(room, np.uint8), np.zeros(size + 1, np.int64)
         if _pack(text, plan, name_text, out, offsets):
             out.flags.writeable = False

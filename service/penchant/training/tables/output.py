@@ -3,7 +3,6 @@
 import contextlib
 import gzip
 import itertools
-import secrets
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, cast
@@ -12,6 +11,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from penchant.errors import Invalid
+from penchant.saving import whole_or_nothing
 
 _FORMATS = {
     ".csv": "csv",
@@ -39,7 +39,7 @@ def check_output(path: Path, *inputs: Path | None) -> None:
 def write_table(path: Path, frames: Iterable[pl.DataFrame]) -> None:
     """The frames, of which there is at least one, share a schema."""
     kind = _format_of(path)
-    with _whole_or_nothing(path) as file:
+    with _opened(path) as file:
         if kind == "parquet":
             _write_parquet(file, iter(frames))
             return
@@ -59,21 +59,13 @@ def _format_of(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def _whole_or_nothing(path: Path) -> Iterator[IO[bytes]]:
-    target = path.resolve()
-    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
-    try:
-        with partial.open("xb") as file:
-            if target.exists():
-                partial.chmod(target.stat().st_mode)
-            if path.suffix.lower() == ".gz":
-                with gzip.GzipFile(path.stem, "wb", 1, file, mtime=0) as zipped:
-                    yield cast(IO[bytes], zipped)
-            else:
-                yield file
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    with whole_or_nothing(path) as file:
+        if path.suffix.lower() == ".gz":
+            with gzip.GzipFile(path.stem, "wb", 1, file, mtime=0) as zipped:
+                yield cast(IO[bytes], zipped)
+        else:
+            yield file
 
 
 def _as_inert(frame: pl.DataFrame) -> pl.DataFrame:

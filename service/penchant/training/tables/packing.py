@@ -4,7 +4,16 @@ import numpy as np
 import polars as pl
 
 from penchant.model.compiled import Bytes, Floats, Indices, Integers, long_kernel
-from penchant.model.rows import FLOAT_TAG, LIST_TAG, MAP_TAG, Rows, write_item, write_text
+from penchant.model.rows import (
+    FLOAT_TAG,
+    HEADER_BYTES,
+    LIST_TAG,
+    MAP_TAG,
+    NUMBER_BYTES,
+    Rows,
+    write_item,
+    write_text,
+)
 
 _NUMBER, _TOKEN, _LIST = range(3)
 _SORT, _SLOT, _NAME_START, _NAME_END, _NEXT_BYTE, _NEXT_ITEM = range(6)  # A column's plan.
@@ -43,9 +52,9 @@ def pack_frame(frame: pl.DataFrame, rows: int) -> Rows:
         column[:] = sort, slot, size, size + len(name), size + len(name), item_count
         item_count += len(items[-1]) if sort == _LIST else 0
         size += len(name) + len(text)
-        room += (rows - cells.null_count()) * (len(name) + 14)
+        room += (rows - cells.null_count()) * (HEADER_BYTES + len(name) + NUMBER_BYTES)
         texts += [name, text]
-    out = np.empty(room + size + 5 * (rows + item_count), np.uint8)
+    out = np.empty(room + size + HEADER_BYTES * (rows + item_count), np.uint8)
     offsets = np.zeros(rows + 1, np.int64)
     joined = np.frombuffer(b"".join(texts), np.uint8)
     _pack(plan, numbers, lengths, np.concatenate(items), joined, out, offsets)
@@ -70,7 +79,7 @@ def _pack(
     offsets: Integers,
 ) -> None:
     for row in range(len(offsets) - 1):
-        at, present = offsets[row] + 5, 0
+        at, present = offsets[row] + HEADER_BYTES, 0
         for column in plan:
             sort, slot, start = column[_SORT], column[_SLOT], column[_NEXT_BYTE]
             length = 0 if sort == _NUMBER else np.int64(lengths[np.uint64(slot), row]).item()
