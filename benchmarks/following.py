@@ -1,11 +1,11 @@
 """What updates and releases cost a scorer, and their delay.
 
 With two cores, the learner and Redis share the second with wrk. They get only the time that it
-leaves, so that the latency measured is the scorer's and not wrk's wait for its core.
+leaves, but still slow it. So the scorer is also measured beside a learner that it does not follow.
 """
 
+import contextlib
 import os
-import signal
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,8 +20,10 @@ from benchmarks.processes import LOAD_CORE, on_core
 from benchmarks.standard import NAME, SHAPES, Shape
 from benchmarks.tables import Table, ratio, run_tables, sized
 from penchant.log import open_backend
+from penchant.log.interface import END, START
+from penchant.online.replica import head_of
 from penchant.registry.registry import Registry
-from penchant.registry.releasing import new_arm
+from penchant.registry.releasing import new_arm, publish
 from penchant.settings import Settings
 from tests.servers import Service, adopting, wait_for
 
@@ -30,27 +32,47 @@ _FOLLOWING_SECONDS = 8  # One run, so that every update falls within it.
 
 
 def beside_a_learner(folder, title, shape):
-    with penchant_scorer(folder, shape) as (scorer, url), adopting() as adopt:
-        target = f"{url}/predict", shape.requests(1000)
-        (quiet,) = alternately(target)
-        learner, redis_url = adopt(_learner_for(scorer)), scorer.env["PENCHANT_REDIS_URL"]
-        wait_for(lambda: scorer.status(NAME)["learning"]["state"] == "learning", 180)
-        learner.child.send_signal(signal.SIGSTOP)
-        log = open_backend(Settings(registry=str(folder / "registry"), redis_url=redis_url)).log(
-            NAME
+    fill = labelled_events(shape.labelled(100_000, 0.03), 100, with_ids=False)
+    with penchant_scorer(folder, shape) as (scorer, url):
+        target, redis_url = (
+            (f"{url}/predict", shape.requests(1000)),
+            scorer.env["PENCHANT_REDIS_URL"],
         )
-        fill = labelled_events(shape.labelled(100_000, 0.03), 100, with_ids=False)
-        for _ in range(25):
-            fill(log, None)
+        (quiet,) = alternately(target)
+        publish(Registry(folder / "elsewhere"), "other", shape.model(), "benchmark")
+        with _full_speed_learner(folder / "elsewhere", "other", redis_url, fill):
+            beside = load(*target, _FOLLOWING_SECONDS)
+        with _full_speed_learner(folder / "registry", NAME, redis_url, fill):
+            before, began = wait_for(lambda: _examples(scorer)), time.perf_counter()
+            busy = load(*target, _FOLLOWING_SECONDS)
+            rate = (_examples(scorer) - before) / (time.perf_counter() - began)
+    yield (
+        title,
+        rate,
+        quiet.p99,
+        beside.p99,
+        busy.p99,
+        ratio(busy.p99, quiet.p99),
+        ratio(busy.p99, beside.p99),
+    )
+
+
+@contextlib.contextmanager
+def _full_speed_learner(registry, name, redis_url, fill):
+    log = open_backend(Settings(registry=str(registry), redis_url=redis_url)).log(name)
+    for _ in range(25):
+        fill(log, None)
+    with adopting() as adopt:
+        with on_core(LOAD_CORE):
+            learner = adopt(Service(registry, "learn", env={"PENCHANT_REDIS_URL": redis_url}))
+        wait_for(lambda: head_of(log.survey()).progress.feedback != START, 180)
         for process in (learner.child.pid, redis.from_url(redis_url).info()["process_id"]):
             for thread in psutil.Process(process).threads():
                 os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
-        learner.child.send_signal(signal.SIGCONT)
-        before, began = wait_for(lambda: _examples(scorer)), time.perf_counter()
-        busy = load(*target, _FOLLOWING_SECONDS)
-        rate = (_examples(scorer) - before) / (time.perf_counter() - began)
-        assert scorer.status(NAME)["learning"]["lag_seconds"] > 0, "the backlog ran out"
-    yield title, rate, quiet.p99, busy.p99, ratio(busy.p99, quiet.p99)
+        yield
+        survey = log.survey()
+        assert head_of(survey).progress.feedback < survey.extents["feedback"].last, "it ran out"
+    log.trim("feedback", END)
 
 
 def freshness(folder, title, shape):
@@ -98,7 +120,6 @@ def through_a_release(folder, title, shape):
     yield title, delay, quiet, busy, ratio(busy, quiet)
 
 
-_P99S = "quiet p99, ms | p99 meanwhile | ratio"
 TABLES = [
     Table(
         "freshness",
@@ -108,13 +129,14 @@ TABLES = [
     ),
     Table(
         "updates",
-        f"shape | events/s reaching the scorer | {_P99S}",
+        "shape | events/s reaching the scorer | quiet p99, ms | beside another model's learner"
+        " | following | ÷ quiet | ÷ beside",
         beside_a_learner,
         {title: SHAPES[title] for title in ("standard", "10 million weights")},
     ),
     Table(
         "release",
-        f"shape | served after, s | {_P99S}",
+        "shape | served after, s | quiet p99, ms | p99 meanwhile | ratio",
         through_a_release,
         {"10 million weights": SHAPES["10 million weights"]},
     ),

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
@@ -44,7 +46,7 @@ class Batch:
     @cached_property
     def events(self) -> int:
         """How many of the examples are labelled events."""
-        return self.size - len(self._settled)
+        return self.size - sum(len(rows) for rows, _ in self._served.values())
 
     def every(self, first: int, stride: int) -> list[Example]:
         return self.examples[first::stride]
@@ -72,21 +74,17 @@ class Batch:
         return np.frombuffer(joined, np.uint8).reshape(-1, len(self.categories))
 
     @cached_property
-    def _settled(self) -> list[int]:
-        return [row for row, example in enumerate(self.examples) if example.block]
-
-    @cached_property
     def _served(self) -> dict[tuple[str, tuple[str, ...]], tuple[list[int], list[bytes]]]:
+        """The rows and probabilities of the impressions, by the line and categories that served."""
         groups: dict[tuple[str, tuple[str, ...]], tuple[list[int], list[bytes]]] = {}
-        block = None
-        for row in self._settled:
-            example = self.examples[row]
-            if example.block is not None and example.impression is not None:
-                if example.block is not block:
-                    block = example.block
-                    rows, served = groups.setdefault((block.line, block.categories), ([], []))
-                rows.append(row)
-                served.append(example.impression.probabilities)
+        end = 0
+        for block, run in groupby(self.examples, attrgetter("block")):
+            own = list(run)
+            start, end = end, end + len(own)
+            if block:
+                rows, served = groups.setdefault((block.line, block.categories), ([], []))
+                rows += range(start, end)
+                served += map(attrgetter("impression.probabilities"), own)
         return groups
 
 

@@ -169,7 +169,7 @@ class PlainBatch(Batch):
         self.categories, self.skipped, self.predictions = categories, (), {}
         self.counts = counts  # For each entry; 0 where it is not plain.
         self.size = self.events = size = int(counts.sum())
-        self._stamps, self._labels, self._settled = stamps.repeat(counts), room.labels[:size], []
+        self._stamps, self._labels, self._served = stamps.repeat(counts), room.labels[:size], {}
         offsets, self._id_offsets = room.packed_offsets[: size + 1], room.id_offsets[: size + 1]
         self._packed = room.packed[: offsets[-1]].tobytes()
         self._ids = room.ids[: self._id_offsets[-1]].tobytes()

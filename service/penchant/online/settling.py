@@ -38,7 +38,7 @@ class Settler:
             example = Example(
                 stamp, impression.features, labels, impression.id, block, impression, joined
             )
-            usable = labels and window and admits(stamp, 1 in labels)
+            usable = labels and window and admits(stamp, labels is not served and 1 in labels)
             if usable and (not softmax or _is_a_choice(labels)):
                 examples.append(example)
                 learned_clicks += joined
