@@ -15,5 +15,5 @@ def test_a_manifest_names_only_a_file_beside_it(tmp_path, name):
     (path,) = tmp_path.rglob("model.json")
     manifest = json.loads(path.read_text())
     path.write_text(json.dumps(manifest | {"tensors": name.format(manifest["tensors"])}))
-    with pytest.raises(Unreadable, match="damaged.*tensors"):
+    with pytest.raises(Unreadable, match=r"damaged.*tensors"):
         registry.load("shop@1", Model)
