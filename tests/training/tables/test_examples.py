@@ -39,7 +39,7 @@ def read(tmp_path):
     [
         CLEAN,
         CLEAN.rstrip(),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
@@ -136,7 +136,7 @@ def test_a_positive_value_or_a_class_column_gives_labels(read):
         (CLEAN + "Lyon,2,1\n" * 99 + "Lyon,2x,1\n", {}, "line 103, column 'price'"),
         ('a,label_y\n"1,234",1\n', {}, "line 2, column 'a': '1,234' is not a number"),
         (CLEAN.encode() + b"Orl\xe9ans,2,1\n", {}, "line 4: the text is not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-12], {}, "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], {}, "damaged gzip"),
         (b"PAR1\x15 and no more", {}, "cannot be read as Parquet"),
         ('{"label_y":1}\n{"a":', {}, "line 2: each line must be one JSON object"),
         ('{"label_y":1,"a":{"b":1}}', {}, "line 1, column 'a'"),
