@@ -79,7 +79,8 @@ def _repeat(_: Any, value: Any) -> Any:
 def _prefetch(_: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(1), _INT(3), _INT(1))
+        hint = _INT(0), _INT(2), _INT(1)  # To read, into the second-level cache, as data.
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *hint)
 
     return types.void(types.int64), emit
 
@@ -115,4 +116,7 @@ repeat: Callable[[float], Lanes] = intrinsic(_repeat)
 least: Callable[[Lanes, Lanes], Lanes] = _choice("<")
 greatest: Callable[[Lanes, Lanes], Lanes] = _choice(">")
 prefetch: Callable[[SupportsInt], None] = intrinsic(_prefetch)
-"""Ask for the memory at an address without waiting for it. Any address is safe."""
+"""Ask for the memory at an address without waiting for it. Any address is safe.
+
+It goes to the second-level cache, which can wait for many more lines at once than the first.
+"""

@@ -76,7 +76,7 @@ def find_each(lookup: Lookup, keys: Keys, start: int, end: int, rows: Indices) -
         row = rows[at]
         if row != MISSING and lookup.keys[np.uint32(row)] != keys[at]:
             rows[at] = row = find(lookup, keys[at])
-        for line in range(0, min(size + 56, 512), 64):
+        for line in range(0, min(size + 56, 4096), 64):
             prefetch(data + row * size + line)
 
 
