@@ -3,14 +3,18 @@
 In their inner loops an index is often made unsigned, which spares the test for a negative one.
 """
 
-import hashlib
+import inspect
 import re
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+import xxhash
+from numba.core.registry import cpu_target
 from numpy.typing import ArrayLike, NDArray
 
 Bytes = NDArray[np.uint8]
@@ -24,31 +28,36 @@ Tensors = dict[str, NDArray[Any]]
 _Scalar = TypeVar("_Scalar", bound=np.generic)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_IMPORT = re.compile(r"\nfrom (penchant[\w.]*) import (\([^)]*\)|.*)")
+_NEVER_COMPILED = {"penchant.errors", "penchant.pacing"}  # Kernels neither raise nor rest.
+
 
 def plain(array: ArrayLike, dtype: type[_Scalar]) -> NDArray[_Scalar]:
     """The array as kernels are compiled for it. Any other layout would compile them again."""
     return np.require(array, dtype, ("C_CONTIGUOUS", "ALIGNED", "WRITEABLE"))
 
 
-def _cache_folder() -> str:
-    """numba sees a change only in a kernel's own file, so the folder is named after all of them."""
-    here = Path(__file__).parent
-    sources = [path.read_bytes() for path in sorted(here.glob("*.py"))]
-    shared = b"".join(text for text in sources if re.search(rb"@(step|\w*kernel)|numba", text))
-    shared += (here.parent / "limits.py").read_bytes()
-    root = Path(numba.config.CACHE_DIR or here / "__pycache__")
-    return str(root / f"kernels-{hashlib.sha256(shared).hexdigest()[:12]}")
+def _imports(source: str) -> Iterator[str]:
+    """The modules of ours that it names. Parsing it properly would slow every start."""
+    for package, names in _IMPORT.findall("\n" + source):
+        for name in re.findall(r"\w+", names):
+            yield f"{package}.{name}" if f"{package}.{name}" in sys.modules else package
 
 
-_CACHE_FOLDER = _cache_folder()
+@cache
+def _digest(module: str) -> str:
+    """Of all that can shape a module's machine code: its text, its imports, numba and the CPU."""
+    source = Path(inspect.getfile(sys.modules[module])).read_text("utf-8")
+    imported = [_digest(name) for name in sorted({*_imports(source)} - _NEVER_COMPILED)]
+    target = numba.__version__, cpu_target.target_context.codegen().magic_tuple()
+    return xxhash.xxh3_64_hexdigest(repr((source, imported, target)).encode())
 
 
 def _compile(function: _Function, **options: Any) -> _Function:
-    others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER
-    try:
-        return cast(_Function, numba.njit(cache=True, error_model="numpy", **options)(function))
-    finally:
-        numba.config.CACHE_DIR = others
+    # numba's cache sees a change only in a kernel's own file, and two CPUs that compile at once can
+    # swap their code in it. It names its files after the function, in whichever folder it can write.
+    function.__qualname__ += f"_{_digest(function.__module__)}"
+    return cast(_Function, numba.njit(cache=True, error_model="numpy", **options)(function))
 
 
 def kernel(function: _Function) -> _Function:
