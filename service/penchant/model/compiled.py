@@ -55,7 +55,7 @@ def _digest(module: str) -> str:
 
 def _compile(function: _Function, **options: Any) -> _Function:
     # numba's cache sees a change only in a kernel's own file, and two CPUs that compile at once can
-    # swap their code in it. It names its files after the function, in whichever folder it can write.
+    # swap their code in it. It names its files after the function, whichever folder it picks.
     function.__qualname__ += f"_{_digest(function.__module__)}"
     return cast(_Function, numba.njit(cache=True, error_model="numpy", **options)(function))
 
