@@ -86,6 +86,21 @@ def test_every_mistake_is_a_penchant_error(shop, tmp_path):
             mistake()
 
 
+@pytest.mark.parametrize(
+    ("name", "cells", "effects"),
+    [
+        ("age", [31, "n/a", 2.5], [0.31, 0, 0.025]),
+        ("age", [np.int64(31), 2.5], [0.31, 0.025]),
+        ("shop", [7.0, "n/a"], [0.4, 0]),
+        ("shop", ["8", [7, 8]], [0, 0.4]),
+        ("shop", [np.array(["7", "8"]), None], [0.4, 0]),
+    ],
+)
+def test_a_pandas_column_may_mix_types(shop, name, cells, effects):
+    frame = pd.DataFrame({name: pd.Series(cells, dtype=object)})
+    assert shop.predict_proba(frame)[:, 0] == pytest.approx(expit(-2 + np.array(effects)))
+
+
 def test_a_frames_columns_match_as_a_files_do(shop):
     frame = pl.DataFrame({"Age": [31], "shop": [7]})
     for given in (frame, frame.to_pandas()):

@@ -95,6 +95,7 @@ def replay(
 
     with progress("Learning", as_json) as show:
         rows, unlabelled, measures, learned, notes = replay(model, examples, before, show)
+    notes += examples.notes
     figures = {
         "rows": rows,
         "log_loss": _mean([category.log_loss for category in measures.values()]),

@@ -184,7 +184,7 @@ def train(
             fitted = fit_dataset(start.spec(crosses), data, recipe, ensemble, models, name, show)
     inherited = release.policy.thresholds if release else {}
     trained = Trained(fitted, examples.choices, recipe, ensemble, target, inherited)
-    trained.notes += start.notes
+    trained.notes += start.notes + examples.notes
     published, objection = trained.publish(models, name, wishes, promote, force)
     if report_file:
         title = f"{name} version {published.version}"

@@ -10,7 +10,7 @@ from penchant.model.compiled import Floats
 from penchant.model.model import Scorer
 from penchant.training.dataset import missing_features, predict_table, used_features
 from penchant.training.tables.batch import Batch
-from penchant.training.tables.cells import as_numbers, as_tokens
+from penchant.training.tables.cells import as_numbers, as_tokens, from_values
 from penchant.training.tables.source import Places, find_name
 
 
@@ -23,6 +23,16 @@ def columns_of(frame: Any) -> dict[str, Any]:
     return {f"x{at}": column for at, column in enumerate(frame.T)}
 
 
+def _places(size: int) -> Places:
+    return Places("the frame", "row", np.arange(size))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple | set | np.ndarray):
+        return list(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def as_series(name: str, cells: Any) -> pl.Series:
     if isinstance(cells, pl.Series):
         return cells
@@ -32,12 +42,16 @@ def as_series(name: str, cells: Any) -> pl.Series:
         return pl.Series(name, cells)
     if hasattr(cells, "notna"):  # pandas spells a gap in several ways.
         cells = cells.astype(object).where(cells.notna(), None)
-    return pl.Series(name, cells.tolist(), strict=False)
+    values = cells.tolist()
+    types = set(map(type, values)) - {type(None)}
+    if len(types) > 1 or types & {list, tuple, set, np.ndarray}:  # polars would guess by the first.
+        return from_values(name, _plain(values), _places(len(values)))
+    return pl.Series(name, values, strict=False)
 
 
 def predict_frame(scorer: Scorer, frame: Any) -> Floats:
     given, size = columns_of(frame), frame.shape[0]
-    places, columns = Places("the frame", "row", np.arange(size)), []
+    places, columns = _places(size), []
     known = scorer.encoder.features()
     spare = [column for column in given if column not in known]
     for name, feature in used_features(scorer).items():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from penchant.errors import Invalid
 from penchant.model.learning import UNLABELLED
 from penchant.model.spec import Feature
-from penchant.training.tables import delimited, json_lines
+from penchant.training.tables import delimited, examples, json_lines, parquet
 from penchant.training.tables.examples import Choices, Examples
 from penchant.training.tables.formats import open_table
 from penchant.training.tables.kinds import infer_kind
@@ -60,6 +60,79 @@ def read(tmp_path):
 )
 def test_a_file_reads_the_same_however_it_was_saved(read, content):
     assert read(content) == (ROWS, [[1], [0]])
+
+
+def as_lines(rows):
+    return "\n".join(map(json.dumps, rows))
+
+
+def as_parquet(frame):
+    frame.write_parquet(file := io.BytesIO())
+    return file.getvalue()
+
+
+def as_text(rows):
+    return pl.DataFrame([{name: str(value) for name, value in row.items()} for row in rows])
+
+
+SAVERS = {
+    "csv": lambda rows: as_text(rows).write_csv(),
+    "lines": as_lines,
+    "lines of text": lambda rows: as_text(rows).write_ndjson(),
+    "events": lambda rows: as_lines(
+        {"features": {"x": row["x"]}, "labels": {"y": row["label_y"]}} for row in rows
+    ),
+    "parquet": lambda rows: as_parquet(as_text(rows)),
+}
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(examples, "_SAMPLE_ROWS", 2)
+    monkeypatch.setattr(parquet, "_CELLS", 2)
+    for module in (delimited, json_lines):
+        monkeypatch.setattr(module, "BLOCK_BYTES", 8)
+
+
+@pytest.mark.parametrize("saver", SAVERS)
+@pytest.mark.parametrize("gap", ["n/a", "NULL", "", "?", float("nan")])
+@pytest.mark.usefixtures("small_chunks")
+def test_a_gap_among_numbers_is_absent_in_every_format(read, saver, gap):
+    for values in ([3, gap, 4], [gap] * 5 + [1.5, 2], [1.5, 2, 3, 4, gap]):
+        rows, _ = read(SAVERS[saver]([{"x": value, "label_y": 1} for value in values]))
+        assert rows == [{} if value is gap else {"x": value} for value in values]
+
+
+@pytest.mark.parametrize("saver", SAVERS)
+@pytest.mark.usefixtures("small_chunks")
+def test_a_gap_among_tokens_is_a_token_even_before_the_first_other(read, saver):
+    values = ["none"] * 9 + ["spring"]
+    rows, _ = read(SAVERS[saver]([{"x": value, "label_y": 1} for value in values]))
+    assert rows == [{"x": value} for value in values]
+
+
+@pytest.mark.parametrize("saver", SAVERS)
+def test_a_word_among_numbers_is_refused_in_every_format(read, saver):
+    with pytest.raises(Invalid, match="column 'x': 'unknown' is not a number"):
+        read(SAVERS[saver]([{"x": value, "label_y": 1} for value in [1.5] * 20 + ["unknown"]]))
+
+
+def test_digits_stored_as_text_get_a_note_unless_they_are_an_events(read, tmp_path):
+    frame = pl.DataFrame({"day": ["1", "2"], "price": ["1.5", "2"], "label_y": 1})
+    frame.write_parquet(path := tmp_path / "rows.parquet")
+    table = Examples(path)
+    assert table.read().features.rows() == [("1", 1.5), ("2", 2.0)]
+    assert [note.split()[1] for note in table.notes] == ["'day'", "'price'"]
+    assert "--numbers" in table.notes[0]
+    events = SAVERS["events"]([{"x": value, "label_y": 1} for value in ("1.5", "none")])
+    assert read(events)[0] == [{"x": "1.5"}, {"x": "none"}]
+
+
+def test_a_partition_of_numbers_is_numbers(tmp_path):
+    for hours in (2, 3):
+        (folder := tmp_path / f"hours={hours}").mkdir()
+        pl.DataFrame({"label_y": [1]}).write_parquet(folder / "part-0.parquet")
+    assert Examples(tmp_path).read().features.rows() == [(2.0,), (3.0,)]
 
 
 def test_tokens_keep_their_spelling(read):
@@ -194,7 +267,7 @@ def test_quantities_are_numbers_and_ids_are_tokens_whatever_their_names():
         random.permutation(300)[random.zipf(1.2, size) % 300],
         random.integers(2**60, size=size),
     ]
-    kinds = [infer_kind(pl.Series("x", column), True) for column in quantities + ids]
+    kinds = [infer_kind(pl.Series("x", column)) for column in quantities + ids]
     assert kinds == ["number"] * len(quantities) + ["token"] * len(ids)
 
 

@@ -69,6 +69,11 @@ def test_integers_never_pass_through_floats_and_text_stays_text(path, values, ex
     assert frame["a"].equals(expected, check_dtypes=True)
 
 
+def test_pythons_nan_is_a_gap_but_not_inside_text(path):
+    row = {"a": float("nan"), "b": 'say "NaN" \\', "c": [float("nan"), "NaN"]}
+    assert read(path, json.dumps(row))[0].rows() == [(None, row["b"], [None, "NaN"])]
+
+
 def test_of_two_values_a_feature_or_else_the_later_counts(path):
     lines = '{"a":1,"\\u0061":2}', '{"features":{"a":3},"a":4,"labels":null}'
     assert read(path, *lines)[0].to_dict(as_series=False) == {"a": [2, 3]}
@@ -80,6 +85,7 @@ def test_of_two_values_a_feature_or_else_the_later_counts(path):
         ('{"a":1} {"a":2}', "each line must be one JSON object"),
         ("[1]", "each line must be one JSON object"),
         ('{"a":1e999}', "out of range"),
+        ('{"a":-Infinity}', "out of range"),
         ('{"a":"Orl\udce9ans"}', "UTF-8"),
         ('{"a":[[1]]}', "flat list of tokens"),
         ('{"features":{},"labels":["food"]}', "`labels` must map"),

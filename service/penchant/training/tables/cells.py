@@ -1,6 +1,7 @@
 """A column's cells as numbers or as tokens, the same from every format."""
 
 import math
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,36 @@ _POINT_STYLE = _GROUPED % (",", r"\.")
 _COMMA_STYLE = _GROUPED % (r"\.", ",") + r"|^[+-]?\d+,\d+([eE][+-]?\d+)?$"
 _SPACED = _GROUPED % ("[ '’\u00a0\u202f]", "[.,]")
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # The exact ones.
+
+
+def from_values(name: str, values: list[Any], places: Places) -> pl.Series:
+    """A column of the values' own type or, where they have several, of their text."""
+    types = set(map(type, values)) - {type(None)}
+    if not types:
+        return pl.Series(name, values, pl.Null)
+    if types <= {int, float}:
+        exact = 2**63 if types == {int} else 2**53
+        if int not in types or all(abs(value) < exact for value in values if type(value) is int):
+            return pl.Series(name, values, pl.Int64 if types == {int} else pl.Float64)
+
+    def text(value: Any, row: int) -> str | None:
+        if isinstance(value, list | dict):
+            raise Invalid(
+                f"{places.of(row)}, column {name!r}: "
+                "a value must be a number, text, a boolean or a flat list of tokens"
+            )
+        if value is None or (isinstance(value, float) and math.isnan(value)):
+            return None
+        is_number = isinstance(value, int | float) and abs(value) < math.inf
+        return token_text(value) if is_number else str(value)
+
+    if list not in types:
+        return pl.Series(name, [text(value, row) for row, value in enumerate(values)], pl.String)
+    lists = [
+        [text(item, row) for item in (value if isinstance(value, list) else [value])]
+        for row, value in enumerate(values)
+    ]
+    return pl.Series(name, lists, pl.List(pl.String))
 
 
 def is_gap(text: pl.Series) -> pl.Series:

@@ -27,8 +27,6 @@ _FINE, _CONTROL_CHARACTER, _TEXT_AFTER_QUOTE, _WRONG_WIDTH = range(4)
 
 
 class Delimited(Source):
-    typed = False
-
     def __init__(self, path: Path, head: bytes) -> None:
         super().__init__(path)
         lines = io.StringIO(head.decode(errors="surrogateescape"), newline="").readlines()
@@ -37,6 +35,7 @@ class Delimited(Source):
         self._check_text(above, 1)
         self._bytes_above = len(above)
         self._set_columns(self.header)
+        self.untyped.update(self.columns)
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
         blanks: list[Chunk] = []

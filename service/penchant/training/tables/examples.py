@@ -14,7 +14,7 @@ from penchant.model.spec import Feature, Kind
 from penchant.training.tables.batch import Batch, join_batches, stack
 from penchant.training.tables.cells import as_numbers, as_tokens
 from penchant.training.tables.formats import open_table
-from penchant.training.tables.kinds import infer_kind
+from penchant.training.tables.kinds import has_fractions_or_gaps, infer_kind
 from penchant.training.tables.labels import ClassColumn, LabelColumns, is_label
 from penchant.training.tables.source import Chunk, Source, fold
 
@@ -45,7 +45,7 @@ class Examples:
 
     `keep` names columns to hand over as extras, as the weight and the time are. With
     `only_declared`, those may be features too, and undeclared columns are not read at all.
-    `features` grows if a column is empty in the first rows.
+    `features` grows if a column is empty in the first rows, and `notes` if a kind is in doubt.
     Unless declared, a column named after a category, or one of `outcomes`, is no feature.
     """
 
@@ -86,6 +86,8 @@ class Examples:
         kept = {name: source.column(name, flag) for flag, name in flags if name}
         self.extras |= kept
         self.features: dict[str, Feature] = {}
+        self.notes: list[str] = []
+        self._has_looked_ahead = False
         # That of the feature in each column that is one.
         self.names = self._choose_features(declared or {}, only_declared, kept.values())
 
@@ -126,10 +128,8 @@ class Examples:
 
     def settle(self) -> None:
         """Decide every kind now, so that `batch` can take chunks in any order and any process."""
-        for chunk in () if self.settle_by_first_rows() else self.source.chunks(self._unsettled()):
-            self._settle_kinds([chunk])
-            if not self._unsettled():
-                break
+        if not self.settle_by_first_rows():
+            self._look_ahead()
 
     def settle_by_first_rows(self) -> bool:
         """False if some column is empty in all of them."""
@@ -206,7 +206,17 @@ class Examples:
         self._settle_kinds(held)
         for chunk in itertools.chain(_drain(held), chunks):
             self._settle_kinds([chunk])
+            # Whether a word such as "none" is a gap or a token depends on what follows it.
+            if any(chunk.frame.get_column(column).count() for column in self._unsettled()):
+                self._look_ahead()
             yield chunk
+
+    def _look_ahead(self) -> None:
+        for chunk in () if self._has_looked_ahead else self.source.chunks(self._unsettled()):
+            self._settle_kinds([chunk])
+            if not self._unsettled():
+                break
+        self._has_looked_ahead = True
 
     def _unsettled(self) -> list[str]:
         return [column for column, name in self.names.items() if name not in self.features]
@@ -219,9 +229,22 @@ class Examples:
             else:
                 cells = stack(parts)
             # The first rows alone decide, where they can, since chunks differ between formats.
-            kind = infer_kind(cells.head(_SAMPLE_ROWS), self.source.typed)
-            if kind := kind or infer_kind(cells, self.source.typed):
+            if kind := self._kind_of(cells.head(_SAMPLE_ROWS)) or self._kind_of(cells):
                 self.features[self.names[column]] = Feature(kind)
+
+    def _kind_of(self, cells: pl.Series) -> Kind | None:
+        """Where the format marks digits as text, that may or may not have been meant."""
+        kind, column = infer_kind(cells), cells.name
+        if kind != "number" or cells.dtype != pl.String or column in self.source.untyped:
+            return kind
+        if column in self.source.event_features:  # To the service, text is a token.
+            return "token"
+        kind, other = ("number", "token") if has_fractions_or_gaps(cells) else ("token", "number")
+        self.notes.append(
+            f"Column {column!r} holds numbers stored as text, which were read as {kind}s; "
+            f"--{other}s changes that."
+        )
+        return kind
 
 
 def _drain(chunks: list[Chunk]) -> Iterator[Chunk]:

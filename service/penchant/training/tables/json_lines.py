@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from penchant.errors import Invalid
-from penchant.model.spelling import token_text
 from penchant.training.tables import json_cells
+from penchant.training.tables.cells import from_values
 from penchant.training.tables.json_cells import (
     BOOLEAN,
     FRACTION,
@@ -39,6 +40,8 @@ _PLAIN_COLUMNS: dict[int, pl.DataType] = {  # Those that polars reads without lo
     LIST | INTEGER << ITEMS: pl.List(pl.Int64),
 }
 _FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_STRING_OR_PYTHONISM = re.compile(rb'"(?:[^"\\]|\\.)*"|NaN|Infinity')
+_AS_JSON = {b"NaN": b"null", b"Infinity": b"1e999"}
 
 
 class _Unread(msgspec.Struct):
@@ -72,7 +75,9 @@ class JsonLines(Source):
         order = {column: place for place, column in enumerate(columns)}
         wanted = {name: order[one] for name, one in self._column_of.items() if one in order}
         for lines, places in self._lines(_CELLS // len(columns) + 1):
-            arrays = _cells(lines, places).arrays(wanted, len(columns))
+            arrays = list(_cells(lines, places).arrays(wanted, len(columns)))
+            has_numbers = [holds & (INTEGER | FRACTION) for _, holds in arrays]
+            self.untyped.update(itertools.compress(columns, has_numbers))
             try:
                 frame = _frame(columns, arrays, places)
             except _FAULTS:  # A number too large for any float.
@@ -100,9 +105,16 @@ def _cells(lines: list[bytes], places: Places) -> Cells:
     try:
         deque(map(_check_syntax, map(bytes.decode, lines)), maxlen=0)
     except _FAULTS:
+        lines = list(map(_as_json, lines))
         _refuse_first_fault(lines, places)
-        raise
     return Cells(lines)
+
+
+def _as_json(line: bytes) -> bytes:
+    """Python's `json` writes words that are not JSON: NaN for a gap, and Infinity."""
+    if not any(word in line for word in _AS_JSON):
+        return line
+    return _STRING_OR_PYTHONISM.sub(lambda found: _AS_JSON.get(found[0], found[0]), line)
 
 
 def _refuse_first_fault(lines: list[bytes], places: Places) -> None:
@@ -133,37 +145,10 @@ def _frame(
         if dtype := _PLAIN_COLUMNS.get(holds):
             plain.setdefault(dtype, {})[name] = array
         else:
-            columns[name] = _column(name, msgspec.json.decode(array), places)
+            columns[name] = from_values(name, msgspec.json.decode(array), places)
     for dtype, alike in plain.items():
         decoded = pl.Series(list(alike.values())).cast(pl.String).str.json_decode(pl.List(dtype))
         if dtype.is_nested():
             decoded = decoded.cast(pl.List(pl.List(pl.String)))
         columns |= zip(alike, decoded, strict=True)
     return pl.DataFrame({name: columns[name] for name in names})
-
-
-def _column(name: str, values: list[Any], places: Places) -> pl.Series:
-    """A column of the values' own type or, where they have several, of their text."""
-    types = set(map(type, values)) - {type(None)}
-    if not types:
-        return pl.Series(name, values, pl.Null)
-    if types <= {int, float}:
-        exact = 2**63 if types == {int} else 2**53
-        if int not in types or all(abs(value) < exact for value in values if type(value) is int):
-            return pl.Series(name, values, pl.Int64 if types == {int} else pl.Float64)
-
-    def text(value: Any, row: int) -> str | None:
-        if isinstance(value, list | dict):
-            raise Invalid(
-                f"{places.of(row)}, column {name!r}: "
-                "a value must be a number, text, a boolean or a flat list of tokens"
-            )
-        return value if value is None or isinstance(value, str) else token_text(value)
-
-    if list not in types:
-        return pl.Series(name, [text(value, row) for row, value in enumerate(values)], pl.String)
-    lists = [
-        [text(item, row) for item in (value if isinstance(value, list) else [value])]
-        for row, value in enumerate(values)
-    ]
-    return pl.Series(name, lists, pl.List(pl.String))

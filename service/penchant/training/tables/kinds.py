@@ -21,14 +21,14 @@ _NUMBER_WITH_MARKS = r"^[(+−-]?[$€£¥]? ?-?\d[\d.,]* ?[$€£¥%]?\)?$"
 _STRAY_SHARE = 0.02  # Up to this share of words among numbers are mistakes, not tokens.
 
 
-def infer_kind(cells: pl.Series, typed: bool) -> Kind | None:
-    """None where the cells are all gaps. `typed` says that text is known to be text."""
+def infer_kind(cells: pl.Series) -> Kind | None:
+    """None where the cells are all gaps."""
     if cells.dtype.is_numeric():
         numbers = cells.cast(pl.Float64).drop_nulls().drop_nans()
         return _kind_of_numbers(cells.name, numbers) if len(numbers) else None
     if cells.null_count() == len(cells):
         return None
-    if typed or cells.dtype != pl.String:
+    if cells.dtype != pl.String:
         return "token"
     text = as_tokens(cells).drop_nulls()
     numbers = text.cast(pl.Float64, strict=False)
@@ -48,6 +48,12 @@ def infer_kind(cells: pl.Series, typed: bool) -> Kind | None:
     if text.str.contains(r"^(0\d+|\+\d{9,})$").any():
         return "token"
     return _kind_of_numbers(cells.name, numbers.drop_nulls())
+
+
+def has_fractions_or_gaps(text: pl.Series) -> bool:
+    """Signs that numbers became text by accident, as they do in a frame that met one "n/a"."""
+    text = text.drop_nulls()
+    return bool(is_gap(text).any() or text.str.contains(r"[.,]\d").any())
 
 
 def _words(name: str) -> list[str]:

@@ -26,9 +26,11 @@ class Parquet(Source):
                 for file in files
             ]
             self._sizes = [scan.select(pl.len()).collect().item() for scan in scans]
+            partitions = [_partition_values(file.relative_to(path)) for file in files]
+            self.untyped.update(*partitions)
             flat = [
-                flattened(scan.with_columns(_partition_values(file.relative_to(path))), self)
-                for file, scan in zip(files, scans, strict=True)
+                flattened(scan.with_columns(**values), self)
+                for values, scan in zip(partitions, scans, strict=True)
             ]
             self._scans = _with_lists_alike(flat)
             self._whole = pl.concat(self._scans, how="diagonal_relaxed", parallel=False)
@@ -118,12 +120,10 @@ def _parts(folder: Path) -> list[Path]:
     return parts
 
 
-def _partition_values(file: Path) -> list[pl.Expr]:
+def _partition_values(file: Path) -> dict[str, pl.Expr]:
     """The columns that folders such as `day=2026-01-31` stand for."""
     pairs = [part.partition("=") for part in file.parts[:-1] if "=" in part]
-    return [
-        pl.lit(None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value), pl.String).alias(
-            name
-        )
+    return {
+        name: pl.lit(None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value), pl.String)
         for name, _, value in pairs
-    ]
+    }

@@ -45,7 +45,6 @@ class Source(ABC):
     """A table in a file. `fraction` is how much of it the latest reading has covered."""
 
     columns: list[str]
-    typed = True  # Whether the format tells the text "7" from the number 7.
     has_fixed_types = True  # Whether a column has the same type in every chunk.
     keeps_blank_rows = False  # In CSV: those with all their separators, except at the file's end.
 
@@ -56,6 +55,7 @@ class Source(ABC):
         self.event_features: set[str] = set()
         self.event_fields: set[str] = set()
         self.event_numbers: set[str] = set()
+        self.untyped: set[str] = set()  # The columns in which the text "7" may be the number 7.
 
     @abstractmethod
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
