@@ -69,7 +69,7 @@ def evaluate(
     figures = predictions.figures(policy_for(loaded, release).thresholds)
     own = gate.overlap_with(gate.learned_by(manifest), data, predictions)
     if seen := int((rows & own.covers(np.arange(len(rows)), data.times)).sum()):
-        notes.append(gate.flattery(f"{seen:,}"))
+        notes.append(own.flattery(f"{seen:,}"))
     if report_file:
         about = " ".join([f"{file.name}: {predictions.rows:,} rows.", *notes])
         write_report(report_file, str(loaded), about, model, predictions, figures)

@@ -38,4 +38,6 @@ def _describe(registry: Registry, name: str, version: int) -> dict[str, Any]:
         manifest = folders.read_manifest(registry.store, version_folder(name, version))
     except Unreadable as error:
         return {"state": "broken", "created": "", "origin": str(error), "details": {}}
-    return {"created": manifest.created, "origin": manifest.origin, "details": manifest.details}
+    # The record of what it learned is for the gate, and is mostly hashes.
+    details = {key: value for key, value in manifest.details.items() if key != "learned"}
+    return {"created": manifest.created, "origin": manifest.origin, "details": details}

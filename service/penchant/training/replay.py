@@ -16,6 +16,7 @@ from penchant.model.quality import Measures, Quality
 from penchant.model.rows import Rows
 from penchant.training.evaluation import gate
 from penchant.training.evaluation.fingerprint import Fingerprint, summed_features
+from penchant.training.evaluation.sample import Sample
 from penchant.training.read_ahead import read_ahead
 from penchant.training.tables.batch import Batch, stack
 from penchant.training.tables.direct import packed_batches
@@ -41,37 +42,43 @@ class _Trail:
     def __init__(self, categories: tuple[str, ...], time: str, before: gate.Learned | None) -> None:
         self._categories, self._time, self._before = categories, time, before
         self._earlier = before.files if before else ()
-        self._whole = Fingerprint()
+        self._whole, self._sample = Fingerprint(), Sample()
         self._starts: dict[int, Fingerprint] = {}  # As long as each file that was learned before.
         self._times: list[pl.Series] = []
 
-    def add(self, batch: Batch, labelled: Batch) -> None:
+    def add(self, batch: Batch, labelled: Batch, rows: Rows, features: list[str]) -> None:
         for size in {file.rows for file in self._earlier}:
             if 0 < (wanted := size - self._whole.rows) <= batch.size:
                 self._starts[size] = self._whole.then(
                     Fingerprint.of(batch, self._categories, wanted)
                 )
         self._whole = self._whole.then(Fingerprint.of(batch, self._categories))
+        sample = Sample.of_rows(rows, features, batch.labels, self._categories)
+        self._sample = self._sample.joined(sample)
         if (cells := labelled.extras.get_column(self._time, default=None)) is not None:
             self._times.append(cells.gather(np.arange(labelled.size - 1, -1, -_TIME_STRIDE)))
 
     def record(self, rows: int, measures: dict[str, Measures]) -> tuple[gate.Learned, list[str]]:
         """Also a note if the model knew some of the rows, whose losses then prove nothing."""
         size, times = self._whole.rows, self._sampled_times()
-        known = gate.overlap(self._before, size, gate.clock_of(times), self._starts.__getitem__)
-        notes = [gate.flattery(f"{known.rows:,}")] if known.rows else []
+        clock, start = gate.clock_of(times), self._starts.__getitem__
+        known = gate.overlap(
+            self._before, size, clock, times is not None, start, lambda _: self._sample
+        )
+        notes = [known.flattery(f"{known.rows:,}")] if known.rows or known.mostly else []
         if (
             not notes
             and times is not None
             and (old := known.covers(np.arange(len(times)), times)).any()
         ):
-            notes = [gate.flattery(f"About {old.mean() * rows:,.0f}")]
+            notes = [known.flattery(f"About {old.mean() * rows:,.0f}")]
         losses = {name: one.log_loss for name, one in measures.items() if one.log_loss is not None}
         learned = gate.Learned(
             rows=size,
             fingerprint=self._whole,
+            sample=self._sample,
             until=gate.latest(times),
-            clock=gate.clock_of(times),
+            clock=clock,
             held_out="each row, until it was learned",
             held_out_rows=rows,
             log_losses={} if notes else losses,
@@ -102,8 +109,8 @@ def replay(
     def labelled() -> Iterator[tuple[int, Batch, Rows, list[str]]]:
         for whole, rows in packed_batches(examples, summed_features):
             chosen = (whole.labels != UNLABELLED).any(axis=1)
-            trail.add(whole, batch := whole.only(chosen))
             names = [name for name in examples.names.values() if name in examples.features]
+            trail.add(whole, batch := whole.only(chosen), rows, names)
             yield whole.size, batch, rows.only(chosen), names
 
     def predicted() -> Iterator[tuple[int, Batch, Floats]]:

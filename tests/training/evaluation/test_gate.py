@@ -49,6 +49,46 @@ def test_replay_and_evaluate_know_each_file_that_was_learned(run):
         assert "flatter" not in run(command, shoppers(2000, seed=3)).out
 
 
+@pytest.mark.parametrize("learn", [("replay",), ("train",), ("train", "--memory", 0)], ids=str)
+def test_a_version_is_not_released_on_a_part_of_its_own_rows(run, penchant, tmp_path, learn):
+    rows = shoppers(6000)
+    run("train", shoppers(100, seed=1))
+    run(learn[0], rows, *learn[1:])
+    part, fresh = rows.sample(400, seed=1), shoppers(400, seed=2)
+
+    def promote(frame):
+        file = saved(frame.select(reversed(frame.columns)), tmp_path / "part.parquet")
+        return penchant("evaluate", "shop@2", file, "--promote")
+
+    for frame in (part, pl.concat([fresh.head(80), part])):
+        refused = promote(frame)
+        assert "Most of these rows" in refused.out
+        assert "it has learned these rows" in refused.err
+    assert "Released shop version 2" in promote(fresh).out
+
+
+def test_a_version_is_not_released_on_rows_from_before_its_last(run, penchant, tmp_path):
+    run("train", shoppers(100, seed=1))
+    run("train", dated := ROWS.with_columns(as_of=pl.int_range(2000)))
+    file = saved(dated.tail(500), tmp_path / "last.csv")
+    assert "it has learned these rows" in penchant("evaluate", "shop@2", file, "--promote").err
+
+
+def test_replaying_a_part_again_gives_no_figure_to_release_on(run, penchant, tmp_path):
+    run("replay", ROWS)
+    assert "Most of these rows" in run("replay", SHUFFLED.head(500)).out
+    assert penchant("evaluate", "shop@2", tmp_path / "rows.csv", "--promote").code == 1
+
+
+@pytest.mark.parametrize("step", [10_000, 300, 30, 3])
+def test_rows_that_recur_by_chance_are_new(run, step):
+    def coarse(seed):
+        return shoppers(5000, seed).with_columns(pl.col("price") // step)
+
+    run("replay", coarse(0))
+    assert not any("flatter" in run("evaluate", coarse(seed)).out for seed in (1, 2, 3))
+
+
 def test_the_same_features_with_new_labels_are_new_rows(run):
     run("replay", ROWS)
     labels = shoppers(2000, seed=1).select("^label_.*$")

@@ -2,6 +2,7 @@
 
 import csv
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,16 +20,9 @@ odd_numbers = st.sampled_from(["NA", "+1", ".5", "007", "5.", "true", "1" * 25])
 
 def read(pairs):
     return [
-        (rows.features(row), batch.labels[row].tolist(), batch.places.numbers[row])
+        (packed.tobytes(), batch.labels[row].tolist(), batch.places.numbers[row])
         for batch, rows in pairs
-        for row in range(batch.size)
-    ]
-
-
-def as_floats(found):
-    return [
-        ({name: one if name == "word" else float(one) for name, one in features.items()}, *rest)
-        for features, *rest in found
+        for row, packed in enumerate(np.split(rows.data, rows.offsets[1:-1]))
     ]
 
 
@@ -43,7 +37,7 @@ def test_any_file_gives_the_rows_of_its_frames(tmp_path_factory, rows, quoting):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "BLOCK_BYTES", 100)
         expected = read((batch, batch.rows()) for batch in Examples(path, CHOICES).batches())
-        assert as_floats(read(packed_batches(Examples(path, CHOICES), lambda _: []))) == expected
+        assert read(packed_batches(Examples(path, CHOICES), lambda _: [])) == expected
 
 
 def test_plain_numbers_need_no_frame_and_a_bad_one_is_named(tmp_path):

@@ -22,9 +22,11 @@ from penchant.registry.registry import Registry
 from penchant.training.dataset import Dataset
 from penchant.training.evaluation.fingerprint import Fingerprint
 from penchant.training.evaluation.measures import Predictions
+from penchant.training.evaluation.sample import Sample
 
 _NOISE = 1.001  # Two solvers of one objective can differ by less than this.
 _FILES_REMEMBERED = 16
+_MOST = 0.5  # Fewer copies may be the same users, with the same features, clicking as before.
 
 
 class Learned(Struct, frozen=True, kw_only=True):
@@ -32,6 +34,7 @@ class Learned(Struct, frozen=True, kw_only=True):
 
     rows: int
     fingerprint: Fingerprint = Fingerprint()
+    sample: Sample = Sample()
     until: int | None  # Their latest time.
     clock: str | None = None  # The column of that time, where it is a plain number.
     held_out: str  # A checksum of which rows were held out, and of their weights.
@@ -50,12 +53,19 @@ class Overlap(NamedTuple):
     rows: int = 0  # So many from its start.
     until: int | None = None
     whole: Learned | None = None  # The record of exactly these rows, if it has losses.
+    mostly: bool = False  # Most of the rows, though nothing tells which.
 
     def covers(self, places: Integers, times: pl.Series | None) -> Flags:
-        known = places < self.rows
+        known = (places < self.rows) | self.mostly
         if self.until is not None and times is not None:
             known |= times.to_physical().to_numpy() <= self.until
         return known
+
+    def flattery(self, rows: str) -> str:
+        return (
+            f"{'Most' if self.mostly else rows} of these rows are, or are as old as, rows that it "
+            "was trained on, so the figures flatter it."
+        )
 
 
 class Verdict(NamedTuple):
@@ -64,9 +74,15 @@ class Verdict(NamedTuple):
     log_loss: float | None  # Means over the categories that both have.
     live_log_loss: float | None
     is_fair: bool  # Whether both are for the same rows, before they were learned.
+    is_flattered: bool = False  # Whether its own is for rows that it had learned.
 
     @property
     def objection(self) -> str | None:
+        if self.is_flattered:
+            return (
+                "it has learned these rows, so they cannot show how it compares with live version "
+                f"{self.live_version}; `evaluate --promote` on newer rows would settle it"
+            )
         if self.log_loss is None or self.live_log_loss is None:
             return f"it has no held-out labels in common with live version {self.live_version}"
         if self.log_loss <= _NOISE * self.live_log_loss:
@@ -79,7 +95,7 @@ class Verdict(NamedTuple):
             )
         return (
             f"no fair comparison with live version {self.live_version} is possible, since none of "
-            f"these rows is new to both, and the nearest figures give it {losses}; "
+            f"these rows is known to be new to both, and the nearest figures give it {losses}; "
             "`evaluate --promote` on newer rows would settle it"
         )
 
@@ -88,6 +104,7 @@ def record(data: Dataset, held_out: Flags, predictions: Predictions) -> Learned:
     return Learned(
         rows=data.table.size,
         fingerprint=Fingerprint.of(data.table, predictions.categories),
+        sample=Sample.of(data.table, predictions.categories),
         until=latest(data.times, data.weights > 0),
         clock=clock_of(data.times),
         held_out=xxhash.xxh3_64_hexdigest((held_out * data.weights).tobytes()),
@@ -112,29 +129,35 @@ def learned_by(manifest: Manifest) -> Learned | None:
 
 
 def overlap(
-    learned: Learned | None, size: int, clock: str | None, start: Callable[[int], Fingerprint]
+    learned: Learned | None,
+    size: int,
+    clock: str | None,
+    is_timed: bool,
+    start: Callable[[int], Fingerprint],
+    sample: Callable[[tuple[str, ...]], Sample],
 ) -> Overlap:
-    """With a table of `size` rows, of whose first so many `start` gives the fingerprint."""
-    files, start = learned.files if learned else (), cache(start)
+    """With a table of `size` rows.
+
+    `start` gives the fingerprint of its first so many, and `sample` a sample of some features.
+    """
+    files, start, sample = learned.files if learned else (), cache(start), cache(sample)
     same = [
         one for one in files if one.rows <= size and one.fingerprint.has_rows_of(start(one.rows))
     ]
-    ends = [one.until for one in files if one.until is not None and one.clock == clock]
+    dated = [one for one in files if is_timed and one.until is not None and one.clock == clock]
+    others = [one.sample for one in files if one not in same and one not in dated]
+    copied = sum(sample(one.features).share_from(one) for one in others if one.hashes)
     whole = next((one for one in same if one.rows == size and one.log_losses), None)
-    return Overlap(max((one.rows for one in same), default=0), max(ends, default=None), whole)
+    until = max((one.until for one in dated if one.until is not None), default=None)
+    return Overlap(max((one.rows for one in same), default=0), until, whole, copied > _MOST)
 
 
 def overlap_with(learned: Learned | None, data: Dataset, ours: Predictions) -> Overlap:
     """`ours` are predictions for all of the table's categories."""
     start = partial(Fingerprint.of, data.table, ours.categories)
-    return overlap(learned, data.table.size, clock_of(data.times), start)
-
-
-def flattery(rows: str) -> str:
-    return (
-        f"{rows} of these rows are, or are as old as, rows that it was trained on, "
-        "so the figures flatter it."
-    )
+    sample = partial(Sample.of, data.table, ours.categories)
+    is_timed = data.times is not None
+    return overlap(learned, data.table.size, clock_of(data.times), is_timed, start, sample)
 
 
 def judge(
@@ -147,9 +170,11 @@ def judge(
     live = models.load(name, Scorer)
     other = overlap_with(learned_by(models.manifest(name, live.version)), data, ours)
     places = np.arange(data.table.size)
-    unseen = ~(other.covers(places, data.times) | own.covers(places, data.times))[rows]
+    seen = own.covers(places, data.times)[rows]
+    unseen = ~(seen | other.covers(places, data.times)[rows])
     theirs = partial(data.predictions, live.model, rows, tuple(ours.categories))
-    return compare(live.version, ours, theirs, unseen, own.whole, other.whole)
+    verdict = compare(live.version, ours, theirs, unseen, own.whole, other.whole)
+    return verdict._replace(is_flattered=bool(seen.any() and not (unseen.any() or own.whole)))
 
 
 def compare(

@@ -88,6 +88,7 @@ def fit_pieces(
     learned = gate.Learned(
         rows=survey.rows,
         fingerprint=survey.fingerprint,
+        sample=survey.sample,
         until=survey.until,
         clock=survey.clock,
         held_out=encoded.held_out_checksum,
@@ -105,7 +106,10 @@ def fit_pieces(
         """As `gate.judge`, on the held-out rows that were measured."""
         live = models.load(name, Scorer)
         theirs = gate.learned_by(models.manifest(name, live.version))
-        other = gate.overlap(theirs, survey.rows, survey.clock, start)
+        is_timed = survey.until is not None
+        other = gate.overlap(
+            theirs, survey.rows, survey.clock, is_timed, start, lambda _: survey.sample
+        )
         share = measured_share(encoded, len(spec.categories))
         rescore = partial(_rescore, live.model, spec.categories, split, share, other)
         unseen, *found = map(np.concatenate, zip(*pieces.map(rescore), strict=True))

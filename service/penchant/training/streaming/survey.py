@@ -14,6 +14,7 @@ from penchant.model.spec import Spec
 from penchant.training.dataset import Dataset
 from penchant.training.evaluation.fingerprint import Fingerprint
 from penchant.training.evaluation.gate import clock_of, latest
+from penchant.training.evaluation.sample import Sample
 from penchant.training.fitting import scaling, splitting
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.fitting.scaling import Spread
@@ -71,6 +72,7 @@ class Split(NamedTuple):
 class _Glance(NamedTuple):
     key: Key
     fingerprint: Fingerprint
+    sample: Sample
     clock: str | None
     negatives: int
     positives: Flags
@@ -95,14 +97,14 @@ class Survey:
         self._values_before: dict[Key, Integers] = {}
         self._spreads = [Spread()] * len(numbers)
         self.rows = self._counted_rows = self._negatives = 0
-        self.fingerprint = Fingerprint()
+        self.fingerprint, self.sample = Fingerprint(), Sample()
         ends, times, positives = [], [], []
         for one in pieces.map(partial(_glance, numbers, categories)):
             self._starts[one.key] = Start(self.rows, self._negatives)
             self._values_before[one.key] = np.array([spread.size for spread in self._spreads])
             self._spreads = list(map(Spread.joined, self._spreads, one.spreads))
             self.fingerprint, self.clock = self.fingerprint.then(one.fingerprint), one.clock
-            self.rows = self.fingerprint.rows
+            self.rows, self.sample = self.fingerprint.rows, self.sample.joined(one.sample)
             self._negatives += one.negatives
             self._counted_rows += one.counted_rows
             ends.append(one.until)
@@ -154,6 +156,7 @@ def _glance(numbers: list[str], categories: tuple[str, ...], piece: Dataset) -> 
     return _Glance(
         key_of(piece),
         Fingerprint.of(piece.table, categories),
+        Sample.of(piece.table, categories),
         clock_of(piece.times),
         len(splitting.negative_rows(labels)),
         (labels == 1).any(axis=0),

@@ -13,7 +13,6 @@ from penchant.model.json_text import ENDING, byte_at, read_number
 from penchant.model.rows import (
     FLOAT_TAG,
     HEADER_BYTES,
-    INTEGER_TAG,
     MAP_TAG,
     NUMBER_BYTES,
     Rows,
@@ -84,7 +83,9 @@ def _pack(text: Bytes, plan: Integers, names: Bytes, out: Bytes, offsets: Intege
             after, is_integer, payload = read_number(text, start)
             if after != end:
                 return False
-            to = write_item(out, to, INTEGER_TAG if is_integer else FLOAT_TAG, payload)
+            # As floats, like a frame's, so that a row has one hash.
+            bits = np.float64(payload).view(np.int64).item() if is_integer else payload
+            to = write_item(out, to, FLOAT_TAG, bits)
         write_item(out, offsets[row], MAP_TAG, present)
         offsets[row + 1] = to
     return True

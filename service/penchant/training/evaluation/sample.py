@@ -1,0 +1,98 @@
+"""Knows a table that is mostly made of another's rows, by a sample of each one's positive labels.
+
+A positive label is hashed with its category and its row's features, and the smallest hashes are
+kept. So one that two tables share is in both samples or in neither, wherever it stands.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+from msgspec import Struct
+
+from penchant.model.compiled import Bytes, Integers, Keys, long_kernel
+from penchant.model.hashing import keys_of, xxh64
+from penchant.model.rows import Rows
+from penchant.training.parallel import in_parallel
+from penchant.training.tables.batch import Batch
+from penchant.training.tables.packing import pack_frame
+
+_HASHES = 1024
+_COPIES = 3  # Enough to tell those that occur once or twice from the rest.
+_FALSE_ALARMS = 0.002
+_ROWS_AT_ONCE = 16_384
+
+
+class Sample(Struct, frozen=True):
+    features: tuple[str, ...] = ()  # Those that were hashed, in their order.
+    hashes: bytes = b""  # Ascending, and repeated as in the table.
+
+    @classmethod
+    def of(
+        cls, table: Batch, categories: Sequence[str], features: Sequence[str] | None = None
+    ) -> "Sample":
+        """With `features`, it can be compared with a sample that has those."""
+        frame = table.features
+        if features is not None:
+            frame = frame[[name for name in features if name in frame]]
+
+        def of_part(start: int) -> Sample:
+            labels = table.labels[start : start + _ROWS_AT_ONCE]
+            clicked = (labels == 1).any(axis=1)
+            part = frame.slice(start, _ROWS_AT_ONCE).filter(clicked) if frame.width else frame
+            rows = pack_frame(part, int(clicked.sum()))
+            return cls.of_rows(rows, frame.columns, labels[clicked], categories)
+
+        starts = range(0, table.size, _ROWS_AT_ONCE)
+        return reduce(cls.joined, in_parallel(of_part, starts), cls())
+
+    @classmethod
+    def of_rows(
+        cls, rows: Rows, features: Sequence[str], labels: Bytes, categories: Sequence[str]
+    ) -> "Sample":
+        """The rows must be packed as `pack_frame` does it."""
+        places, columns = np.divmod(np.flatnonzero(labels == 1), len(categories))
+        hashes = np.empty(rows.size, np.uint64)
+        _hash_rows(rows.data, rows.offsets, hashes)
+        return cls(tuple(features), _smallest(hashes[places] ^ keys_of(categories)[columns]))
+
+    def joined(self, later: "Sample") -> "Sample":
+        return Sample(later.features, _smallest(np.frombuffer(self.hashes + later.hashes, "<u8")))
+
+    def share_from(self, learned: "Sample") -> float:
+        """The share of this table that is copied from `learned`, or 0 if chance can explain it.
+
+        Rows with few features recur without being copies. So only two sorts count: those that
+        `learned` has once, and those that it lacks. A copy is never of the second. For a new row
+        the odds are 2·N₂ to N₁, where `learned` has Nₖ hashes k times (Good and Turing).
+        """
+        ours = np.unique(np.frombuffer(self.hashes, "<u8"))
+        theirs, copies = np.unique(np.frombuffer(learned.hashes, "<u8"), return_counts=True)
+        if len(theirs) == _HASHES:
+            ours = ours[ours <= theirs[-1]]
+        found = int(np.isin(ours, theirs[copies == 1]).sum())
+        lacking = int(np.isin(ours, theirs, invert=True).sum())
+        recurring = 2 * np.count_nonzero(copies == 2) + 1
+        return _beyond(float(recurring / (recurring + np.sum(copies == 1))), found, lacking)
+
+
+def _beyond(chance: float, hits: int, misses: int) -> float:
+    """The share of tries that hit for another reason, if Chernoff's bound rules out luck."""
+    share = hits / max(hits + misses, 1)
+    if share <= chance:
+        return 0.0
+    surprise = hits * math.log(share / chance)
+    surprise += misses and misses * math.log((1 - share) / (1 - chance))
+    return (share - chance) / (1 - chance) if math.exp(-surprise) < _FALSE_ALARMS else 0.0
+
+
+def _smallest(hashes: Keys) -> bytes:
+    values, copies = np.unique(hashes, return_counts=True)
+    return values[:_HASHES].repeat(copies[:_HASHES].clip(max=_COPIES)).astype("<u8").tobytes()
+
+
+@long_kernel
+def _hash_rows(data: Bytes, offsets: Integers, out: Keys) -> None:
+    for row in range(len(out)):
+        out[row] = xxh64(data, offsets[row], offsets[row + 1], np.uint64(0))
