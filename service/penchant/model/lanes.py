@@ -40,13 +40,10 @@ def _repeated(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(one, one, ir.VectorType(_INT, WIDTH)(None))
 
 
-def _place(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
-    """The address of `matrix[row, column]`, and a mask of the first `count` lanes."""
-    matrix, row, column, count = arguments[:4]
-    array = context.make_array(signature.args[0])(context, builder, matrix)
-    address = cgutils.get_item_pointer(context, builder, signature.args[0], array, [row, column])
-    places = ir.VectorType(_LONG, WIDTH)(list(range(WIDTH)))
-    return address, builder.icmp_signed("<", places, _repeated(builder, count))
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Of `matrix[row, column]`."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return cgutils.get_item_pointer(context, builder, signature.args[0], array, arguments[1:3])
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -56,7 +53,9 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 def _load(_: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, mask = _place(context, builder, signature, arguments)
+        address = _address(context, builder, signature, arguments)
+        places = ir.VectorType(_LONG, WIDTH)(list(range(WIDTH)))
+        mask = builder.icmp_signed("<", places, _repeated(builder, arguments[3]))
         name = f"llvm.masked.load.v{WIDTH}f64.p0"
         return _call(builder, name, _VECTOR, address, _INT(8), mask, _VECTOR(None))
 
@@ -65,9 +64,18 @@ def _load(_: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
 
 def _store(_: Any, matrix: Any, row: Any, column: Any, count: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, mask = _place(context, builder, signature, arguments)
-        name = f"llvm.masked.store.v{WIDTH}f64.p0"
-        _call(builder, name, ir.VoidType(), arguments[4], address, _INT(8), mask)
+        # A branch for each count: on some processors a masked store is several times slower.
+        address = _address(context, builder, signature, arguments)
+        ways = [builder.append_basic_block() for _ in range(WIDTH)]
+        done, choice = builder.append_basic_block(), builder.switch(arguments[3], ways[-1])
+        for count, way in enumerate(ways, 1):
+            choice.add_case(count, way)
+            builder.position_at_end(way)
+            places = ir.VectorType(_INT, count)(list(range(count)))
+            leading = builder.shuffle_vector(arguments[4], arguments[4], places)
+            builder.store(leading, builder.bitcast(address, leading.type.as_pointer()), align=8)
+            builder.branch(done)
+        builder.position_at_end(done)
 
     return types.void(matrix, types.int64, types.int64, types.int64, lanes), emit
 
@@ -112,6 +120,7 @@ _define(operator.mul, ir.IRBuilder.fmul)
 load: Callable[[Floats, int, int, int], Lanes] = intrinsic(_load)
 """`matrix[row, column:][:count]`, with zeros after it. Nothing past `count` is touched."""
 store: Callable[[Floats, int, int, int, Lanes], None] = intrinsic(_store)
+"""The opposite, for a `count` of at least 1."""
 repeat: Callable[[float], Lanes] = intrinsic(_repeat)
 least: Callable[[Lanes, Lanes], Lanes] = _choice("<")
 greatest: Callable[[Lanes, Lanes], Lanes] = _choice(">")
