@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+import numpy as np
 from msgspec.structs import replace
 
 from penchant.errors import Conflict
@@ -27,7 +28,9 @@ LEASE_SECONDS = 3
 # only as far as it takes to hold `updates` to this rate.
 _UPDATE_BYTES_PER_SECOND = 20 * 2**20
 _WIDEST_SPACING = 0.5
-_BATCH_SECONDS, _BACKLOG_BATCH_SECONDS = 0.3, 1.5
+_BATCH_SECONDS = 0.3
+# Behind a backlog, a batch lasts so many times as long as a commit takes, within these seconds.
+_BATCH_PER_COMMIT, _BACKLOG_BATCH_SECONDS = 12, (1.5, 5.0)
 _BYTES_PER_CALL = 4 * ENTRY_BYTES
 
 
@@ -51,7 +54,7 @@ class Leadership:
         self._posted: bytes | None = None
         self._gauges = Gauges(posted_report(log))
         self._upkeep, self._renewals, self._ticks = Every(1), Every(1), Every(0.2)
-        self._next_batch = 0.0
+        self._next_batch = self._commit_seconds = 0.0
         self._held_back = self._rejected_since_trim = False
 
     def step(self, problem: str | None, outdated: Callable[[float], bool]) -> bool:
@@ -73,7 +76,9 @@ class Leadership:
         idle = self._intake.caught_up and not learned
         ticking = idle and self._ticks.due() and self._intake.needs_tick(fold)
         if learned or fold.progress.lost_entries > lost:
+            committing = time.monotonic()
             spacing = self.commit(learned) / _UPDATE_BYTES_PER_SECOND
+            self._commit_seconds = time.monotonic() - committing
             self._next_batch = started + min(spacing, _WIDEST_SPACING)
         if ticking:
             self._write([("feedback", TICK)])
@@ -81,16 +86,18 @@ class Leadership:
 
     def _learn_batch(self, started: float, outdated: Callable[[float], bool]) -> bool:
         fold, intake, learned = self.fold, self._intake, False
+        longest = np.clip(_BATCH_PER_COMMIT * self._commit_seconds, *_BACKLOG_BATCH_SECONDS)
         while page := intake.read(fold, outdated):
             if any(page):
                 batch, learned = fold.advance(*page), True
                 self._gauges.observe(fold, batch)
                 self.archiver.observe(fold, batch)
             # Feedback that is old anyway can wait a little longer for its commit.
-            patience = min(intake.age(fold.progress.feedback) / 2, _BACKLOG_BATCH_SECONDS)
+            patience = min(intake.age(fold.progress.feedback) / 2, longest)
             overdue = time.monotonic() - started > max(patience, _BATCH_SECONDS)
             if intake.caught_up or overdue or self.archiver.is_full:
                 break
+            self._renew_lease()
         return learned
 
     def commit(self, learned: bool) -> int:
