@@ -9,12 +9,13 @@ import operator
 from collections.abc import Callable
 from typing import Any, Protocol, SupportsInt
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from penchant.model.compiled import Floats
+from penchant.model.compiled import Floats, step
 
 WIDTH = 8
 
@@ -129,3 +130,9 @@ prefetch: Callable[[SupportsInt], None] = intrinsic(_prefetch)
 
 It goes to the second-level cache, which can wait for many more lines at once than the first.
 """
+
+
+@step
+def fetch(matrix: Floats, row: int, column: int) -> None:
+    """`prefetch` for an element, which need not exist."""
+    prefetch(np.int64(matrix.ctypes.data) + row * matrix.strides[0] + 8 * column)

@@ -7,33 +7,29 @@ SOURCE. An example has a label for each category: 0, 1, or UNLABELLED.
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from penchant import limits
-from penchant.model.compiled import Bytes, Floats, Integers, long_kernel, step
-from penchant.model.lanes import WIDTH, greatest, least, load, repeat, store
+from penchant.model.compiled import Bytes, Floats, Indices, step
+from penchant.model.lanes import WIDTH, fetch, greatest, least, load, repeat, store
 from penchant.model.scoring import link
-from penchant.model.table import MISSING, Ledger, Lookup, append, find, find_each
-from penchant.model.terms import CENTRE, COUNT, RAW, SCALE, Z_LIMIT, Layout, Terms, aim_at, encode
+from penchant.model.table import MISSING
+from penchant.model.terms import CENTRE, COUNT, RAW, SCALE, Z_LIMIT, Terms
 
 UNLABELLED = 2
 USES, LAST_USE, SOURCE = -3, -2, -1
 BOOKKEEPING_COLUMNS = 3
 EXAMPLES, MEAN_TERMS = range(2)  # In `Learning.totals`.
 LOG_DRIFT, MEAN_CURVATURE, MOMENTUM, LOG_PRIOR = range(4)  # The rows of `Learning.tuning`.
-DONE, NEEDS_ATTENTION, NEEDS_ROOM = range(3)  # Why `learn` stopped.
 
 PRIOR_VARIANCE = 4.0  # Of a logit, shared among a row's terms; the intercept has as much again.
 FRESH_TUNING = (math.log(1e-5), 0.1, 0.0, 0.0)
 FITTED_TUNING = (-16.0, 0.1, 0.0, 0.0)  # Weights that were fitted elsewhere drift only on evidence.
 SETTLED_AFTER = 1000  # Values of a number, after which its centre and scale stay as they are.
+SCALE_KNOWN_AFTER = 30
 
 _LOG_DRIFT_RANGE = (-18.0, -4.0)
 _LOG_PRIOR_RANGE = (-2.5, 1.5)
 _SMALLEST_STEP = 1e-9
-_SCALE_KNOWN_AFTER = 30
 WORK_ROWS = 7
-_PROBABILITY, _SPREAD, _UNSURE, _PRIOR, _PULL, _SHRINK, _DRIFT = range(WORK_ROWS)  # In `work`.
+PROBABILITY, _SPREAD, _UNSURE, PRIOR, _PULL, _SHRINK, _DRIFT = range(WORK_ROWS)  # In `work`.
 
 
 class Learning(NamedTuple):
@@ -47,21 +43,26 @@ class Learning(NamedTuple):
     totals: Floats
     tuning: Floats
     work: Floats
-    reaches: Floats  # Each term's two values from `_reach`.
+    reaches: Floats  # Each term's two values from `reach_of`.
 
 
 @step
-def _find_rows(weights: Lookup, terms: Terms, count: int) -> int:
-    """Look up each term's row, and start to fetch it. Returns how many have none."""
-    find_each(weights, terms.keys, 0, count, terms.rows)
-    new = 0
-    for term in range(count):
-        new += terms.rows[term] == MISSING
-    return new
+def _v0(state: Learning) -> float:
+    return PRIOR_VARIANCE / float(state.totals[MEAN_TERMS])
 
 
 @step
-def _reach(features: Floats, terms: Terms, term: int) -> tuple[float, float]:
+def count_example(state: Learning, terms: int) -> None:
+    """Set each category's prior, the step size of a weight that is new."""
+    state.totals[EXAMPLES] += 1
+    memory = min(state.totals[EXAMPLES], 10_000)
+    state.totals[MEAN_TERMS] += (max(terms - 1, 1) - state.totals[MEAN_TERMS]) / memory
+    for category in range(state.work.shape[1]):
+        state.work[PRIOR, category] = _v0(state) * math.exp(state.tuning[LOG_PRIOR, category])
+
+
+@step
+def reach_of(features: Floats, terms: Terms, term: int) -> tuple[float, float]:
     """A term's value in units of its usual size, and one over that size.
 
     A raw price of 5,000 then moves its logit no faster than a token does.
@@ -73,56 +74,13 @@ def _reach(features: Floats, terms: Terms, term: int) -> tuple[float, float]:
     size = 1.0
     if settings[RAW]:
         size = math.hypot(settings[CENTRE], settings[SCALE])
-        if settings[COUNT] < _SCALE_KNOWN_AFTER or size < 1e-12:
+        if settings[COUNT] < SCALE_KNOWN_AFTER or size < 1e-12:
             return 0.0, 0.0
     return min(max(value / size, -Z_LIMIT), Z_LIMIT), 1 / size
 
 
 @step
-def _observe(settings: Floats, number: float) -> None:
-    """Welford's update of a number's centre and scale, proof against a lone outlier."""
-    if settings[COUNT] >= _SCALE_KNOWN_AFTER and settings[SCALE] > 0:
-        reach = 20 * settings[SCALE]
-        number = min(max(number, settings[CENTRE] - reach), settings[CENTRE] + reach)
-    count, distance = settings[COUNT] + 1, number - settings[CENTRE]
-    settings[CENTRE] += distance / count
-    variance = settings[SCALE] ** 2
-    variance += (distance * (number - settings[CENTRE]) - variance) / count
-    settings[SCALE] = math.sqrt(max(variance, 0.0))
-    # A number that has yet to vary cannot settle.
-    settings[COUNT] = count if variance > 0 else min(count, _SCALE_KNOWN_AFTER)
-
-
-@step
-def _claim_rows(weights: Lookup, ledger: Ledger, state: Learning, terms: Terms, count: int) -> None:
-    """Give each term a row. A repeated token's value is added to its first term."""
-    k, example = state.work.shape[1], state.totals[EXAMPLES]
-    for term in range(count):
-        row = terms.rows[term]
-        if row == MISSING:
-            row = find(weights, terms.keys[term])
-        if row == MISSING:
-            start, end = terms.text_offsets[term], terms.text_offsets[term + 1]
-            row = append(weights, ledger, terms.keys[term], terms.text, start, end)
-            weights.data[row, SOURCE] = terms.sources[term]
-            for category in range(k):
-                weights.data[row, k + category] = state.work[_PRIOR, category]
-        own = weights.data[np.uint64(row)]
-        if own[LAST_USE] == example:
-            first = 0
-            while terms.keys[first] != terms.keys[term]:
-                first += 1
-            terms.values[first] += terms.values[term]
-            terms.rows[term] = MISSING
-        else:
-            own[USES] += 1
-            own[LAST_USE] = example
-            ledger.changed[np.uint64(row)] = True
-            terms.rows[term] = row
-
-
-@step
-def _predict(weights: Floats, state: Learning, terms: Terms, count: int) -> None:
+def _predict(weights: Floats, state: Learning, terms: Terms, count: int, coming: Indices) -> None:
     """p = link(Σ w·x), its spread Σ v·x², and Σ v·w·x, which weighs what is still unsure."""
     k = state.work.shape[1]
     for first in range(0, k, WIDTH):
@@ -134,16 +92,17 @@ def _predict(weights: Floats, state: Learning, terms: Terms, count: int) -> None
         )
         for term in range(1, count):
             row = terms.rows[term]
+            fetch(weights, coming[term], first)
             if row != MISSING:
                 w, v = load(weights, row, first, n), load(weights, row, k + first, n)
                 x, reach = repeat(terms.values[term]), state.reaches[term, 0]
                 logit = logit + w * x
                 spread = spread + v * repeat(reach * reach)
                 unsure = unsure + v * w * x
-        store(state.work, _PROBABILITY, first, n, logit)
+        store(state.work, PROBABILITY, first, n, logit)
         store(state.work, _SPREAD, first, n, spread)
         store(state.work, _UNSURE, first, n, unsure)
-    link(state.work[_PROBABILITY], state.softmax)
+    link(state.work[PROBABILITY], state.softmax)
 
 
 @step
@@ -167,18 +126,18 @@ def _weigh_errors(state: Learning, labels: Bytes) -> None:
     if state.softmax:  # The choice was among the labelled categories.
         share = 1e-300
         for category in range(len(labels)):
-            share += work[_PROBABILITY, category] * (labels[category] != UNLABELLED)
+            share += work[PROBABILITY, category] * (labels[category] != UNLABELLED)
     for category in range(len(labels)):
         if labels[category] == UNLABELLED:
             work[_PULL, category] = work[_SHRINK, category] = work[_DRIFT, category] = 0.0
-            work[_PRIOR, category] = math.inf
+            work[PRIOR, category] = math.inf
             continue
-        p = min(work[_PROBABILITY, category] / share, 1.0)
+        p = min(work[PROBABILITY, category] / share, 1.0)
         error, curvature = labels[category] - p, p * (1 - p)
         if state.rate:
             work[_PULL, category] = error
             continue
-        _tune(tuning, category, error, curvature, work[_UNSURE, category] / work[_PRIOR, category])
+        _tune(tuning, category, error, curvature, work[_UNSURE, category] / work[PRIOR, category])
         damping = 1 + curvature * work[_SPREAD, category]
         work[_PULL, category] = error / damping
         work[_SHRINK, category] = curvature / damping
@@ -186,18 +145,23 @@ def _weigh_errors(state: Learning, labels: Bytes) -> None:
 
 
 @step
-def _take_steps(weights: Floats, state: Learning, terms: Terms, count: int, v0: float) -> None:
+def _take_steps(
+    weights: Floats, state: Learning, terms: Terms, count: int, coming: Indices
+) -> None:
     """w += v·x·e/d and v += 4·h·q·v0 − (v·x)²·h/d, with v no greater than its prior.
 
     The textbook rule has its rate in place of v, and no d.
     """
-    work, k = state.work, state.work.shape[1]
+    work, k, v0 = state.work, state.work.shape[1], _v0(state)
     for first in range(0, k, WIDTH):
         n = k - first
         pull, shrink = load(work, _PULL, first, n), load(work, _SHRINK, first, n)
-        drift, prior = load(work, _DRIFT, first, n), load(work, _PRIOR, first, n)
+        drift, prior = load(work, _DRIFT, first, n), load(work, PRIOR, first, n)
         for term in range(count):
             row = terms.rows[term]
+            fetch(weights, coming[term], k + first)
+            if n <= WIDTH:
+                fetch(weights, coming[term], 2 * k + BOOKKEEPING_COLUMNS - 1)
             if row == MISSING:
                 continue
             w, v = load(weights, row, first, n), load(weights, row, k + first, n)
@@ -220,60 +184,14 @@ def _penalise(row: Floats, state: Learning, labels: Bytes) -> None:
             row[category] = math.copysign(kept, row[category])
 
 
-@long_kernel
-def learn(
-    layout: Layout,
-    features: Ledger,
-    weights: Lookup,
-    ledger: Ledger,
-    state: Learning,
-    data: Bytes,
-    offsets: Integers,
-    labels: Bytes,
-    start: int,
-    terms: Terms,
-    out: Floats,
-) -> tuple[int, int, int]:
-    """Predict into `out`, then learn, each row from `start`.
-
-    Returns the row at which it stopped, why, and how many table rows that row needs.
-    """
-    k = out.shape[1]
-    aim_at(weights, terms)
-    for example in range(start, len(out)):
-        count, unknown = encode(layout, data, offsets[example], terms)
-        if count < 0 or (unknown and features.size[0] < limits.FEATURES_PER_MODEL):
-            return example, NEEDS_ATTENTION, 0
-        new = _find_rows(weights, terms, count)
-        size = ledger.size[0]
-        if new and (
-            size + new > min(max(state.max_rows, count), len(weights.keys))
-            or ledger.name_offsets[size] + terms.text_offsets[count] > len(ledger.names)
-        ):
-            return example, NEEDS_ROOM, new
-
-        state.totals[EXAMPLES] += 1
-        memory = min(state.totals[EXAMPLES], 10_000)
-        state.totals[MEAN_TERMS] += (max(count - 1, 1) - state.totals[MEAN_TERMS]) / memory
-        v0 = PRIOR_VARIANCE / state.totals[MEAN_TERMS]
-        for category in range(k):
-            state.work[_PRIOR, category] = v0 * math.exp(state.tuning[LOG_PRIOR, category])
-        _claim_rows(weights, ledger, state, terms, count)
-        for term in range(count):
-            state.reaches[term, 0], state.reaches[term, 1] = _reach(
-                layout.features.data, terms, term
-            )
-        _predict(weights.data, state, terms, count)
-        _weigh_errors(state, labels[example])
-        _take_steps(weights.data, state, terms, count, v0)
-        for term in range(1, count if state.l1 or state.l2 else 0):
-            if terms.rows[term] != MISSING:
-                _penalise(weights.data[terms.rows[term]], state, labels[example])
-        for category in range(k):
-            out[example, category] = state.work[_PROBABILITY, category]
-        for term in range(1, count):
-            feature = np.int64(~terms.sources[term])
-            if feature > 0 and layout.features.data[feature, COUNT] < SETTLED_AFTER:
-                _observe(layout.features.data[feature], terms.numbers[term])
-                features.changed[feature] = True
-    return len(out), DONE, 0
+@step
+def update(
+    weights: Floats, state: Learning, terms: Terms, count: int, labels: Bytes, coming: Indices
+) -> None:
+    """At each term it also fetches a piece of the `coming` rows, so that nothing waits for them."""
+    _predict(weights, state, terms, count, coming)
+    _weigh_errors(state, labels)
+    _take_steps(weights, state, terms, count, coming)
+    for term in range(1, count if state.l1 or state.l2 else 0):
+        if terms.rows[term] != MISSING:
+            _penalise(weights[terms.rows[term]], state, labels)

@@ -8,7 +8,7 @@ import numpy as np
 
 from penchant import limits
 from penchant.errors import Invalid
-from penchant.model import learning, scoring
+from penchant.model import learning, learning_loop, scoring
 from penchant.model.compiled import Bytes, Floats, Tensors, entry_point, plain
 from penchant.model.encoder import Encoder
 from penchant.model.hashing import key_of
@@ -219,10 +219,18 @@ class Model(Scorer):
         )
         while True:
             tables = self.encoder.table.ledger, self.table.lookup, self.table.ledger
-            row, reason, new = learning.learn(
-                self.encoder.layout, *tables, state, *rows, labels, row, scratch.terms, out
+            row, reason, new = learning_loop.learn(
+                self.encoder.layout,
+                *tables,
+                state,
+                *rows,
+                labels,
+                row,
+                scratch.terms,
+                scratch.more_terms,
+                out,
             )
-            if reason != learning.NEEDS_ROOM:
+            if reason != learning_loop.NEEDS_ROOM:
                 return row
             if len(self.table) + new > state.max_rows:
                 self._evict(state.max_rows - state.max_rows // _EVICTED_SHARE - new, state.max_rows)

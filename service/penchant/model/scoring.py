@@ -7,7 +7,7 @@ import numpy as np
 
 from penchant.model.compiled import Bytes, Floats, Integers, kernel, long_kernel, step
 from penchant.model.lanes import WIDTH, load, repeat, store
-from penchant.model.table import MISSING, Lookup, find_each
+from penchant.model.table import MISSING, Lookup, fetch_rows, find_each
 from penchant.model.terms import Layout, Terms, aim_at, encode
 
 
@@ -39,6 +39,7 @@ def link(logits: Floats, softmax: bool) -> None:
 def add_terms(weights: Lookup, terms: Terms, start: int, end: int, out: Floats, row: int) -> None:
     """out[row] += Σ w·x, over a range of terms."""
     find_each(weights, terms.keys, start, end, terms.rows)
+    fetch_rows(weights.data, terms.rows, start, end)
     for first in range(0, out.shape[1], WIDTH):
         n = out.shape[1] - first
         logits = load(out, row, first, n)

@@ -21,7 +21,7 @@ from penchant.model.compiled import (
     plain,
     step,
 )
-from penchant.model.lanes import prefetch
+from penchant.model.lanes import fetch, prefetch
 from penchant.model.words import copy_bytes
 from penchant.pacing import slices, zeros
 
@@ -63,21 +63,26 @@ def find(lookup: Lookup, key: np.uint64) -> int:
 
 @step
 def find_each(lookup: Lookup, keys: Keys, start: int, end: int, rows: Indices) -> None:
-    """As `find`, for a range of keys, and start to fetch their rows.
+    """As `find`, for a range of keys.
 
     Most keys lie in their first slot. With no branch on that, the cache misses overlap.
     """
     mask = np.uint64(len(lookup.slots) - 1)
-    data, size = np.int64(lookup.data.ctypes.data), lookup.data.strides[0]
     for at in range(np.uint64(start), np.uint64(end)):
         rows[at] = row = lookup.slots[keys[at] & mask]
         prefetch(np.int64(lookup.keys.ctypes.data) + 8 * row)
     for at in range(np.uint64(start), np.uint64(end)):
         row = rows[at]
         if row != MISSING and lookup.keys[np.uint32(row)] != keys[at]:
-            rows[at] = row = find(lookup, keys[at])
-        for line in range(0, min(size + 56, 4096), 64):
-            prefetch(data + row * size + line)
+            rows[at] = find(lookup, keys[at])
+
+
+@step
+def fetch_rows(data: Floats, rows: Indices, start: int, end: int) -> None:
+    """Start to fetch each cache line of a range of `rows`."""
+    for at in range(np.uint64(start), np.uint64(end)):
+        for column in range(0, min(data.shape[1] + 7, 512), 8):
+            fetch(data, rows[at], column)
 
 
 @step

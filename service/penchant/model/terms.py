@@ -72,21 +72,25 @@ class Terms(NamedTuple):
     readings: NDArray[Any]  # Of the forest's inputs.
 
 
+def _new_terms() -> Terms:
+    room = limits.TERMS_PER_ROW + 2
+    return Terms(
+        keys=np.zeros(room, np.uint64),
+        values=np.zeros(room),
+        numbers=np.zeros(room),
+        sources=np.zeros(room, np.int32),
+        text_offsets=np.zeros(room + 1, np.int32),
+        text=np.zeros(limits.TEXT_BYTES_PER_ROW + _TEXT_SLACK, np.uint8),
+        first_term=np.zeros(4 * limits.FEATURES_PER_MODEL, np.int32),
+        rows=np.zeros(room, np.int32),
+        slots=np.zeros(2, np.uint64),
+        readings=np.zeros(room, READING),
+    )
+
+
 class _Scratch(threading.local):
     def __init__(self) -> None:
-        room = limits.TERMS_PER_ROW + 2
-        self.terms = Terms(
-            keys=np.zeros(room, np.uint64),
-            values=np.zeros(room),
-            numbers=np.zeros(room),
-            sources=np.zeros(room, np.int32),
-            text_offsets=np.zeros(room + 1, np.int32),
-            text=np.zeros(limits.TEXT_BYTES_PER_ROW + _TEXT_SLACK, np.uint8),
-            first_term=np.zeros(4 * limits.FEATURES_PER_MODEL, np.int32),
-            rows=np.zeros(room, np.int32),
-            slots=np.zeros(2, np.uint64),
-            readings=np.zeros(room, READING),
-        )
+        self.terms, self.more_terms = _new_terms(), _new_terms()
 
 
 scratch = _Scratch()
