@@ -30,7 +30,7 @@ class SimulatedTrial:
         users = self._random.choice(len(self._chances), impressions, p=self._activity)
         chances = self._chances[users] * mood * (1 + self._lift * self._on_trial[users])
         clicked = self._random.random(impressions) < chances
-        batch = Batch([self._examples[at] for at in (2 * users + clicked).tolist()], ("food",))
+        batch = Batch.of([self._examples[at] for at in (2 * users + clicked).tolist()], ("food",))
         for one, predictions in zip(self._lines, self._predictions, strict=True):
             batch.predictions[one.line] = predictions[users, None]
         self.comparison.observe(self._shop.fold, batch)

@@ -30,12 +30,14 @@ events = st.fixed_dictionaries(
 
 def fast(*entries, softmax=False):
     found = PlainEvents(CATEGORIES, softmax).read([((7, 0), entry) for entry in entries])
-    named = [one.id for one in found.examples if one.id]
+    lazy, every = found.batch.examples, list(found.batch.examples)
+    named = [one.id for one in every if one.id]
     assert found.id_keys.tolist() == [
         xxhash.xxh64_intdigest(id_.encode(), ID_SEED) for id_ in named
     ]
-    assert found.every(1, 2) == found.examples[1::2]
-    examples = iter(found.examples)
+    assert lazy[1::2] == every[1::2]
+    assert [lazy[at] for at in range(-len(every), len(every))] == every * 2
+    examples = iter(every)
     return [
         [
             (one.id, repr(msgspec.msgpack.decode(one.features)), list(one.labels))

@@ -41,7 +41,7 @@ def _checked(serving: Serving, body: bytes) -> list[bytes]:
     categories, softmax = sum((spec.categories for spec in specs), ()), specs[0].softmax
     is_array, rows, events = body.lstrip().startswith(b"["), None, []
     if len(body) > _SHORT_BODY and b'"labels"' in body:
-        plain = _plain_events(categories, softmax).read([(START, body)])
+        plain = _plain_events(categories, softmax).read([(START, body)]).batch
         rows = plain.rows if plain.size else None
     if rows is None:
         decoded = decode_feedback(body)

@@ -52,8 +52,8 @@ class Fold:
         batch.predictions[line.line], refused = model.learn(
             batch.rows, batch.labels(model.categories)
         )
-        settled = batch.size - batch.events
-        counts.update({"event.learned": batch.events, "impression.learned": settled})
+        settled = batch.impressions
+        counts.update({"event.learned": batch.size - settled, "impression.learned": settled})
         for row, reason in refused.items():
             example = batch.examples[row]
             kind = "event" if example.block is None else "impression"

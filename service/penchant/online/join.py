@@ -21,7 +21,7 @@ from penchant.online.feedback import Feedback, decode_feedback, salvage_items
 from penchant.online.guard import Guard
 from penchant.online.impressions import Block, one_by_one
 from penchant.online.outcomes import Outcomes
-from penchant.online.plain_events import ID_SEED, PlainBatch, PlainEvents
+from penchant.online.plain_events import ID_SEED, Found, PlainEvents
 from penchant.online.rules import Rules
 from penchant.online.settling import Settler
 from penchant.online.wire import unseal
@@ -67,17 +67,15 @@ class Join:
         plain, categories = self._plain.read(feedback), self.rules.categories
         if plain.counts.all() and not impressions:
             repeated = self.seen.repeated(plain.id_keys, plain.id_stamps)
-            batch = (
-                Batch(self._without(repeated, plain.examples), categories)
-                if repeated.any()
-                else plain
-            )
+            batch = plain.batch
+            if repeated.any():
+                batch = Batch.of(self._without(repeated, list(batch.examples)), categories)
         else:
             examples, skipped = self._interleave(feedback, plain, impressions)
             named = _named_events(examples)
             keys = keys_of([one.id or "" for one in named], ID_SEED)
             repeated = self.seen.repeated(keys, [one.stamp for one in named])
-            batch = Batch(self._without(repeated, examples), categories, skipped)
+            batch = Batch.of(self._without(repeated, examples), categories, skipped)
         counts = self.outcomes.counts
         if feedback:
             now = feedback[-1][0][0]
@@ -87,12 +85,12 @@ class Join:
         return batch
 
     def _interleave(
-        self, feedback: Sequence[Entry], plain: PlainBatch, impressions: Sequence[Entry]
+        self, feedback: Sequence[Entry], plain: Found, impressions: Sequence[Entry]
     ) -> tuple[list[Example], list[Example]]:
         """The examples, and the impressions that were skipped."""
         examples: list[Example] = []
         skipped: list[Example] = []
-        blocks, events = self._first_sightings(impressions), iter(plain.examples)
+        blocks, events = self._first_sightings(impressions), iter(plain.batch.examples)
         due = next(blocks, None)
         for ((stamp, _), data), count in zip(feedback, plain.counts.tolist(), strict=True):
             while due and due[0] + self.rules.window <= stamp:

@@ -6,9 +6,8 @@ the JSON into arrays. An entry that is anything else, or wrong in any way, is le
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -160,39 +159,42 @@ def _read_entries(
         events += counts[entry]
 
 
-class PlainBatch(Batch):
-    """The events of some entries, which become `examples` only if somebody asks."""
+class _Examples(Sequence[Example]):
+    """Events as arrays, which become objects only if somebody asks."""
 
-    def __init__(
-        self, categories: tuple[str, ...], room: _Room, counts: Integers, stamps: Integers
-    ) -> None:
-        self.categories, self.skipped, self.predictions = categories, (), {}
-        self.counts = counts  # For each entry; 0 where it is not plain.
-        self.size = self.events = size = int(counts.sum())
-        self._stamps, self._labels, self._served = stamps.repeat(counts), room.labels[:size], {}
+    def __init__(self, room: _Room, stamps: Integers) -> None:
+        size, self._stamps = len(stamps), stamps
         offsets, self._id_offsets = room.packed_offsets[: size + 1], room.id_offsets[: size + 1]
         self._packed = room.packed[: offsets[-1]].tobytes()
         self._ids = room.ids[: self._id_offsets[-1]].tobytes()
         self.rows = Rows(np.frombuffer(self._packed, np.uint8), offsets)
-        named = np.diff(self._id_offsets) > 0
-        self.id_keys, self.id_stamps = room.id_keys[:size][named], self._stamps[named]
+        self.labels = room.labels[:size]
 
-    @cached_property
-    def examples(self) -> list[Example]:  # type: ignore[override]
-        return self.every(0, 1)
+    def __len__(self) -> int:
+        return len(self._stamps)
 
-    def every(self, first: int, stride: int) -> list[Example]:
+    def __iter__(self) -> Iterator[Example]:
+        yield from self[:]
+
+    def __getitem__(self, some: Any) -> Any:
+        if not isinstance(some, slice):
+            return self[some : some + 1 or None][0]
+
         def pieces(whole: bytes, offsets: Integers) -> Iterator[bytes]:
-            starts, ends = offsets[first:-1:stride].tolist(), offsets[first + 1 :: stride].tolist()
+            starts, ends = offsets[:-1][some].tolist(), offsets[1:][some].tolist()
             return map(whole.__getitem__, map(slice, starts, ends))
 
-        labels = pieces(self._labels.tobytes(), np.arange(self.size + 1) * len(self.categories))
+        features = pieces(self._packed, self.rows.offsets)
+        labels = pieces(self.labels.tobytes(), np.arange(len(self) + 1) * self.labels.shape[1])
         ids = [id_.decode() or None for id_ in pieces(self._ids, self._id_offsets)]
-        stamps = self._stamps[first::stride].tolist()
-        return list(map(Example, stamps, pieces(self._packed, self.rows.offsets), labels, ids))
+        return list(map(Example, self._stamps[some].tolist(), features, labels, ids))
 
-    def oldest(self) -> int:
-        return int(self._stamps[0])
+
+class Found(NamedTuple):
+    batch: Batch
+    counts: Integers  # Of each entry's events; 0 where it is not plain.
+    id_keys: Keys  # This and the next are for the events that have an id.
+    id_stamps: Integers
 
 
 class PlainEvents:
@@ -202,7 +204,7 @@ class PlainEvents:
         self._columns.put(keys_of(categories), np.empty((len(categories), 0)))
         self._spare = np.empty((2, 0), np.uint8)  # Kept: fresh pages cost more than filling them.
 
-    def read(self, entries: Sequence[Entry]) -> PlainBatch:
+    def read(self, entries: Sequence[Entry]) -> Found:
         contents = list(map(itemgetter(1), entries))
         text, counts = b"\0".join([*contents, ENDING]), np.zeros(len(entries), np.int64)
         room = self._room(len(text))
@@ -210,8 +212,11 @@ class PlainEvents:
             lengths = np.fromiter(map(len, contents), np.int64, len(entries))
             given = np.frombuffer(text, np.uint8), lengths, self._columns.lookup, self._softmax
             _read_entries(*given, room, counts)
-        stamps = np.array([position[0] for position, _ in entries], np.int64)
-        return PlainBatch(self._categories, room, counts, stamps)
+        stamps = np.array([position[0] for position, _ in entries], np.int64).repeat(counts)
+        examples = _Examples(room, stamps)
+        named = np.flatnonzero(np.diff(room.id_offsets[: len(stamps) + 1]))
+        batch = Batch(self._categories, examples, examples.rows, examples.labels)
+        return Found(batch, counts, room.id_keys[named], stamps[named])
 
     def _room(self, text_bytes: int) -> _Room:
         if self._spare.shape[1] < PACKED_BYTES_PER_BYTE * text_bytes:

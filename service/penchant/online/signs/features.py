@@ -89,7 +89,7 @@ class FeatureWatch:
 
     def observe(self, batch: Batch) -> None:
         stride = max(batch.size // _ROWS_PER_REVIEW, 1)
-        self._offered += batch.every(self._random.randrange(stride), stride)
+        self._offered += batch.examples[self._random.randrange(stride) :: stride]
 
     def review(self, encoder: Encoder, now: int) -> list[Sign]:
         offered, self._offered, room = self._offered, [], _BYTES_PER_REVIEW
