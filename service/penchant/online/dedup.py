@@ -47,7 +47,7 @@ class SeenIds:
         sightings = np.empty(len(keys), _SIGHTING)
         sightings["key"], sightings["stamp"] = keys, stamps
         repeated = self._add(sightings, known_new=False)
-        self._news.append(sightings[~repeated].tobytes())
+        self._news.append(sightings.compress(~repeated).tobytes())
         return repeated
 
     def forget(self, now: int) -> None:

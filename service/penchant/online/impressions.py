@@ -1,6 +1,7 @@
 """What a scorer records of the requests that it answered."""
 
 from itertools import accumulate, pairwise
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -35,6 +36,8 @@ class Block(Struct, gc=False):
 
 def one_by_one(block: Block) -> list[Impression]:
     """Its impressions, with each ranking as those of its items."""
+    if not any(map(attrgetter("items"), block.impressions)):
+        return block.impressions
     impressions, width = [], 8 * len(block.categories)
     for one in block.impressions:
         if one.items is None:

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from penchant import limits
 from penchant.model.encoder import Encoder
-from penchant.online.examples import Batch, Example
+from penchant.online.examples import Batch
 from penchant.online.signs.sign import HOUR, Sign, SignKind, moment
 
 _ROWS_PER_REVIEW = 100
@@ -83,23 +83,24 @@ class FeatureWatch:
     def __init__(self, memory: FeatureMemory) -> None:
         self.memory = memory
         self._random = random.Random(0)
-        self._offered: list[Example] = []
+        self._offered: list[tuple[int, bytes]] = []  # An example would keep its block alive.
         self._values: defaultdict[str, list[Any]] = defaultdict(list)
         self._rows = self._began = 0
 
     def observe(self, batch: Batch) -> None:
         stride = max(batch.size // _ROWS_PER_REVIEW, 1)
-        self._offered += batch.examples[self._random.randrange(stride) :: stride]
+        chosen = batch.examples[self._random.randrange(stride) :: stride]
+        self._offered += [(example.stamp, example.features) for example in chosen]
 
     def review(self, encoder: Encoder, now: int) -> list[Sign]:
         offered, self._offered, room = self._offered, [], _BYTES_PER_REVIEW
-        for example in self._random.sample(offered, min(len(offered), _ROWS_PER_REVIEW)):
-            self._began = min(self._began, example.stamp) if self._rows else example.stamp
+        for stamp, features in self._random.sample(offered, min(len(offered), _ROWS_PER_REVIEW)):
+            self._began = min(self._began, stamp) if self._rows else stamp
             self._rows += 1
-            for name, value in _decode(example.features).items():
+            for name, value in _decode(features).items():
                 if (value or value == 0) and len(name) <= limits.NAME_BYTES:
                     self._values[name].append(value)
-            if (room := room - len(example.features)) < 0:
+            if (room := room - len(features)) < 0:
                 break
         if self._rows >= _ROWS_PER_SAMPLE:
             self._judge(encoder, now)
