@@ -6,7 +6,7 @@ lane is rounded as a lone float would be.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol, SupportsInt
 
 import numpy as np
@@ -31,7 +31,7 @@ class _LanesType(types.Type):  # type: ignore[misc]
 
 
 _LANES = _LanesType("Lanes")
-_INT, _LONG = ir.IntType(32), ir.IntType(64)
+_INT = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 register_model(_LanesType)(lambda types_, own: models.PrimitiveModel(types_, own, _VECTOR))
 
@@ -41,42 +41,44 @@ def _repeated(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(one, one, ir.VectorType(_INT, WIDTH)(None))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """Of `matrix[row, column]`."""
+def _each_count(context: Any, builder: Any, signature: Any, arguments: Any) -> Iterator[Any]:
+    """Branch on `count`, and give each branch a pointer to so many floats at `matrix[row, column]`.
+
+    A mask would need no branch, but most processors are slow with one, or lack it.
+    """
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return cgutils.get_item_pointer(context, builder, signature.args[0], array, arguments[1:3])
+    address = cgutils.get_item_pointer(context, builder, signature.args[0], array, arguments[1:3])
+    ways = [builder.append_basic_block() for _ in range(WIDTH)]
+    done, choice = builder.append_basic_block(), builder.switch(arguments[3], ways[-1])
+    for count, way in enumerate(ways, 1):
+        choice.add_case(count, way)
+        builder.position_at_end(way)
+        yield builder.bitcast(address, ir.VectorType(ir.DoubleType(), count).as_pointer())
+        builder.branch(done)
+    builder.position_at_end(done)
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    shape = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
+def _resized(builder: Any, vector: Any, count: int) -> Any:
+    """Cut short, or filled up with zeros."""
+    places = ir.VectorType(_INT, count)([min(at, vector.type.count) for at in range(count)])
+    return builder.shuffle_vector(vector, vector.type(None), places)
 
 
 def _load(_: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        places = ir.VectorType(_LONG, WIDTH)(list(range(WIDTH)))
-        mask = builder.icmp_signed("<", places, _repeated(builder, arguments[3]))
-        name = f"llvm.masked.load.v{WIDTH}f64.p0"
-        return _call(builder, name, _VECTOR, address, _INT(8), mask, _VECTOR(None))
+        lanes = cgutils.alloca_once(builder, _VECTOR)
+        for pointer in _each_count(context, builder, signature, arguments):
+            builder.store(_resized(builder, builder.load(pointer, align=8), WIDTH), lanes)
+        return builder.load(lanes)
 
     return _LANES(matrix, types.int64, types.int64, types.int64), emit
 
 
 def _store(_: Any, matrix: Any, row: Any, column: Any, count: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        # A branch for each count: on some processors a masked store is several times slower.
-        address = _address(context, builder, signature, arguments)
-        ways = [builder.append_basic_block() for _ in range(WIDTH)]
-        done, choice = builder.append_basic_block(), builder.switch(arguments[3], ways[-1])
-        for count, way in enumerate(ways, 1):
-            choice.add_case(count, way)
-            builder.position_at_end(way)
-            places = ir.VectorType(_INT, count)(list(range(count)))
-            leading = builder.shuffle_vector(arguments[4], arguments[4], places)
-            builder.store(leading, builder.bitcast(address, leading.type.as_pointer()), align=8)
-            builder.branch(done)
-        builder.position_at_end(done)
+        for pointer in _each_count(context, builder, signature, arguments):
+            kept = _resized(builder, arguments[4], pointer.type.pointee.count)
+            builder.store(kept, pointer, align=8)
 
     return types.void(matrix, types.int64, types.int64, types.int64, lanes), emit
 
@@ -89,7 +91,9 @@ def _prefetch(_: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
         hint = _INT(0), _INT(2), _INT(1)  # To read, into the second-level cache, as data.
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *hint)
+        shape = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
+        ask = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(ask, [pointer, *hint])
 
     return types.void(types.int64), emit
 
@@ -119,9 +123,9 @@ _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
 
 load: Callable[[Floats, int, int, int], Lanes] = intrinsic(_load)
-"""`matrix[row, column:][:count]`, with zeros after it. Nothing past `count` is touched."""
+"""`matrix[row, column:][:count]`, with zeros after it. `count` is at least 1."""
 store: Callable[[Floats, int, int, int, Lanes], None] = intrinsic(_store)
-"""The opposite, for a `count` of at least 1."""
+"""The opposite. Neither touches anything past `count`."""
 repeat: Callable[[float], Lanes] = intrinsic(_repeat)
 least: Callable[[Lanes, Lanes], Lanes] = _choice("<")
 greatest: Callable[[Lanes, Lanes], Lanes] = _choice(">")

@@ -3,7 +3,11 @@ import sys
 import pytest
 
 from penchant.model.model import Model
+from penchant.model.rows import pack
 from penchant.model.spec import Feature, Spec
+from penchant.online.examples import Batch, Example
+from penchant.online.impressions import Block, Impression
+from penchant.online.signs.features import FeatureMemory, FeatureWatch
 from tests.watched_shop import CATEGORIES, Shoppers, WatchedShop
 
 
@@ -80,3 +84,13 @@ def test_no_value_stops_the_watch_or_swells_the_report():
     odd = {"huge": sys.float_info.max, "tiny": 5e-324, "nested": {"a": [[]]}, "n" * 300: 1}
     shop = run(WatchedShop(), 30, lambda row, _: row | odd)
     assert shop.report.features.habits.keys() == {"city", "age", "price", "huge", "tiny", "nested"}
+
+
+def test_a_sampled_impression_does_not_keep_its_block_in_memory():
+    impression = Impression("a", pack({"age": 31}), b"", None)
+    block, watch = Block("", ("food",), [impression]), FeatureWatch(FeatureMemory())
+    references = sys.getrefcount(block)
+    watch.observe(
+        Batch.of([Example(0, impression.features, b"\0", "a", block, impression)], ("a",))
+    )
+    assert sys.getrefcount(block) == references
