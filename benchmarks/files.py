@@ -43,6 +43,19 @@ def replay(folder, count, _, categories=18):
     return ours, "Vowpal Wabbit", theirs
 
 
+def replay_lines(folder, count, _):
+    """The rows of `replay`, as JSON Lines. They must teach what they teach from CSV."""
+    rows = with_a_positive(Shape(categories=18).labelled(count, rate=0.08))
+    rows.write_csv(folder / "rows.csv")
+    rows.write_ndjson(folder / "rows.jsonl")
+    ours, from_csv = (
+        min(penchant(folder, "replay", f"{kind}{run}", f"rows.{kind}", "--json") for run in (1, 2))
+        for kind in ("jsonl", "csv")
+    )
+    assert ours.json["log_loss"] == from_csv.json["log_loss"]
+    return ours, "the same from CSV", from_csv
+
+
 def score(folder, count, runs):
     _one_model_for_both(folder, Shape().frame(count).with_row_index("id"))
     theirs = python(folder, _PANDAS, "model.pickle", "rows.csv", "theirs.csv", runs=runs)
@@ -115,6 +128,7 @@ def compare(folder, count, runs):
 JOBS = {
     "replay": (replay, 2_000_000),
     "replay, 1 category": (partial(replay, categories=1), 3_000_000),
+    "replay, JSON Lines": (replay_lines, 500_000),
     "score": (score, 500_000),
     "evaluate": (evaluate, 500_000),
     "history": (history, 15_000_000),
