@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
@@ -15,9 +16,11 @@ from penchant.api.examples import example_features
 from penchant.api.openapi import documented
 from penchant.api.traffic_history import TrafficHistory
 from penchant.model.spec import check_categories
-from penchant.online.history import Span
+from penchant.online.history import SPAN_SECONDS, Span
 from penchant.online.preview import ThresholdCurve, threshold_curve
 from penchant.online.report import CHARTED, Report
+
+_PAUSE = 0.15  # Of a span. Steady feedback can leave two slots of history between its points.
 
 Series = Annotated[
     dict[str, list[float | None]],
@@ -28,6 +31,7 @@ Series = Annotated[
 class Charts(Struct):
     traffic: Series
     quality: Series
+    idle_seconds: Annotated[float | None, Meta(description="Since quality was last measured.")]
 
 
 class Welcome(Struct):
@@ -59,7 +63,9 @@ async def history(
     if category is not None:
         check_categories([category], serving.mirrors[0].front.model.categories, "category")
     traffic = request.app.state.traffic_history.read(name, span)
-    return json_reply(Charts(traffic, _quality(follower.view.report, span, category)))
+    report, now = follower.view.report, time.time()
+    idle = max(now - points[-1].time, 0) if (points := report.history.spans.get(span)) else None
+    return json_reply(Charts(traffic, quality_series(report, span, category, now), idle))
 
 
 @router.get("/thresholds", **documented(ThresholdCurve))
@@ -77,11 +83,19 @@ def welcome(name: str, request: Request, service: TheService) -> Response:
     return json_reply(Welcome(admin, example_features(service.served(name)[1])))
 
 
-def _quality(report: Report, span: Span, category: str | None) -> Series:
+def quality_series(report: Report, span: Span, category: str | None, now: float) -> Series:
+    """The span up to `now`. A point without figures ends each pause in feedback."""
     categories = report.charted
     times, rows = report.history.read(span, len(CHARTED) * len(categories))
     chosen = [at for at, name in enumerate(categories) if category in (None, name)]
     figures = rows.reshape(len(times), len(CHARTED), len(categories))[:, :, chosen]
     with np.errstate(invalid="ignore"):
         means = np.nansum(figures, axis=2) / np.isfinite(figures).sum(axis=2)
-    return {"times": [*times], **dict(zip(CHARTED, means.T.tolist(), strict=True))}
+    points = np.column_stack([times, means])
+    points = points[points[:, 0] > now - SPAN_SECONDS[span]]
+    following = np.append(points[:, 0], now)[1:]
+    pauses = np.flatnonzero(following - points[:, 0] > _PAUSE * SPAN_SECONDS[span])
+    blanks = np.full((len(pauses), points.shape[1]), np.nan)
+    blanks[:, 0] = following[pauses] - 1
+    points = np.insert(points, pauses + 1, blanks, axis=0)
+    return dict(zip(("times", *CHARTED), points.T.tolist(), strict=True))

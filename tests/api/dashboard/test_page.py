@@ -98,6 +98,7 @@ def test_a_wrong_key_is_asked_for_again_and_an_api_key_only_reads(visit, shop):
 
 
 def test_the_figures_are_the_services_and_survive_a_reload(visit, shop):
+    shop.teach("shown", *Shoppers().visit(100))
     page, status = visit("shown"), shop.status("shown")
     history = shop.http.get("/v1/models/shown/history?category=film").json()["quality"]
     tab_to(page, page.locator("#categories").get_by_role("button", name="film"))
@@ -112,6 +113,21 @@ def test_the_figures_are_the_services_and_survive_a_reload(visit, shop):
         )
         expect(page.locator("#loss-chart .waiting")).to_be_hidden()
         page.reload()
+
+
+def test_old_figures_are_not_shown_as_current(visit, shop):
+    def ten_minutes_later(route):
+        history = route.fetch().json()
+        quality = {name: [] for name in history["quality"]}
+        route.fulfill(json=history | {"quality": quality, "idle_seconds": 600})
+
+    page = visit("shown")
+    page.route("**/history?*", ten_minutes_later)
+    expect(page.locator("#idle")).to_have_text("Last measured 10 min ago")
+    expect(page.locator("#idle")).to_be_visible()
+    expect(page.locator("#loss-chart .waiting")).to_have_text("No feedback in this time")
+    expect(page.locator("#loss-chart .legend")).to_have_text("Log loss–")
+    page.unroute_all(behavior="wait")
 
 
 def test_a_threshold_is_previewed_before_it_is_applied(visit, shop):

@@ -20,12 +20,18 @@ function timeTicks(plot, ticks, axis, space, step) {
   return ticks.map((tick) => clock(tick, step < 60));
 }
 
+/** The points that have no neighbour for a line to join. */
+function alone(plot, series) {
+  const ys = plot.data[series];
+  return [...ys.keys()].filter((at) => ys[at - 1] == null && ys[at + 1] == null);
+}
+
 export class Chart {
   #marks = [];
 
   /** Without `xTick`, x is time. `range` turns the data's extremes into those of the y axis. */
   constructor(id, { title, labels, format, tick = format, xTick, range, waiting, shaded }) {
-    Object.assign(this, { labels, format, xTick });
+    Object.assign(this, { labels, format, xTick, whyEmpty: waiting });
     this.values = labels.map(() => make("b"));
     this.when = make("small");
     this.waiting = make("div.waiting", waiting);
@@ -64,7 +70,7 @@ export class Chart {
           stroke: () => colour(TONES[at]),
           fill: shaded && at === 0 ? () => colour(TONES[at], 0.1) : undefined,
           width: 1.75,
-          points: { show: (plot) => plot.data[0].length < 3 },
+          points: { show: true, filter: alone },
         })),
       ],
       hooks: { setCursor: [() => this.#read()], draw: [() => this.#drawMarks()] },
@@ -78,7 +84,9 @@ export class Chart {
   }
 
   show(x, series) {
-    this.waiting.hidden = x.length > 1 && series.some((line) => line.some((y) => y != null));
+    const hasValues = series.some((line) => line.some((y) => y != null));
+    this.waiting.hidden = hasValues && x.length > 1;
+    this.waiting.textContent = hasValues ? "Measuring…" : this.whyEmpty;
     this.plot.setData([x, ...series]);
     this.#read();
   }

@@ -7,7 +7,9 @@ const withMinus = (format) => (value) => format(value).replace("-", "−");
 export const count = orDash(styled({ maximumFractionDigits: 0 }));
 export const short = orDash(styled({ notation: "compact", maximumSignificantDigits: 3 }));
 export const plain = orDash(styled({ maximumSignificantDigits: 4 }));
-export const measure = orDash((value) => (value < 0.01 ? value.toPrecision(2) : value.toFixed(3)));
+export const measure = orDash((value) =>
+  value > 0 && value < 0.01 ? value.toPrecision(2) : value.toFixed(3),
+);
 export const roundPercent = orDash(styled({ style: "percent", maximumSignificantDigits: 3 }));
 export const percent = orDash((value) =>
   value > 0 && value < 0.01 ? `${(100 * value).toPrecision(2)}%` : `${(100 * value).toFixed(1)}%`,

@@ -1,9 +1,10 @@
 // Log loss, AUC and calibration: over time, and now for each category.
 
 import { around, Chart } from "./chart.js";
-import { button, byId, fill, make } from "./dom.js";
-import { count, measure, percent, plain, roundPercent } from "./format.js";
+import { button, byId, fill, make, say } from "./dom.js";
+import { count, duration, measure, percent, plain, roundPercent } from "./format.js";
 
+const IDLE_SECONDS = 45; // A shorter wait is usual where feedback is sparse.
 const waiting = "No feedback in this time";
 const loss = new Chart("loss-chart", {
   title: "Log loss over time",
@@ -37,6 +38,10 @@ export function showQuality(view) {
   calibration.show(times, [predicted, observed]);
   const marks = newLines(view.catalogue?.releases ?? []);
   for (const chart of [loss, auc, calibration]) chart.mark(marks);
+
+  const idle = view.history.idle_seconds;
+  byId("idle").hidden = !(idle > IDLE_SECONDS);
+  say("idle", `Last measured ${duration(idle)} ago`);
 
   fill("category", view.status.categories, (names) => [
     new Option("Mean of all categories", ""),
