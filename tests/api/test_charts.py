@@ -17,6 +17,20 @@ def test_the_example_features_are_those_that_the_model_uses(known):
     assert features == {"age": 0}
 
 
+def test_an_example_has_no_token_that_the_model_lacks(known):
+    weights = {"device=phone": 2, "city=Lyon": 1, "paid=true": 1}
+    release(
+        known.env["PENCHANT_REGISTRY"], "a-shop", {"categories": {"food": {"weights": weights}}}
+    )
+    url = "/v1/models/a-shop/welcome"
+    features = wait_for(lambda: known.http.get(url).json().get("features"))
+    assert features == {"device": "phone", "city": None, "paid": True}
+    infer = known.http.get("/openapi.json").json()["paths"]["/v2/models/{name}/infer"]["post"]
+    body = infer["requestBody"]["content"]["application/json"]["examples"]["one row"]["value"]
+    [output] = known.http.post("/v2/models/a-shop/infer", json=body).json()["outputs"]
+    assert output["data"] == pytest.approx([1 / (1 + np.exp(-3))])
+
+
 @pytest.mark.parametrize(
     ("now", "times", "losses"),
     [

@@ -2,19 +2,26 @@
 
 from typing import Any
 
+from penchant.model.hashing import key_of, keys_of
+from penchant.model.model import Scorer
 from penchant.model.spec import Feature
+from penchant.model.spelling import token_text
+from penchant.model.table import MISSING
 from penchant.online.follower import Serving
 
 _FOR_A_NEW_MODEL = {"city": "Paris", "age": 31, "member": True, "seen": ["food", "film"]}
+_GUESSES = _FOR_A_NEW_MODEL | {"device": "phone"}  # Every token feature of the demo.
 _FEATURES_SHOWN = 8
 
 
 def example_features(serving: Serving) -> dict[str, Any]:
     replica = serving.mirrors[0].front
     with replica.lock:
-        known = replica.model.encoder.features()
-    used = [(name, feature) for name, feature in known.items() if feature.kind != "ignored"]
-    features = {name: _value_for(name, feature) for name, feature in used[:_FEATURES_SHOWN]}
+        model = replica.model
+        used = [
+            (name, one) for name, one in model.encoder.features().items() if one.kind != "ignored"
+        ]
+        features = {name: _value_for(model, name, one) for name, one in used[:_FEATURES_SHOWN]}
     return features or _FOR_A_NEW_MODEL
 
 
@@ -43,12 +50,21 @@ def request_examples(serving: Serving) -> dict[str, dict[str, Any]]:
     }
 
 
-def _value_for(name: str, feature: Feature) -> Any:
-    return round(feature.centre, 2) if feature.kind == "number" else _FOR_A_NEW_MODEL.get(name, "a")
+def _value_for(model: Scorer, name: str, feature: Feature) -> Any:
+    """A scorer has only its tokens' hashes, so it can confirm a guess but cannot name one."""
+    if feature.kind == "number":
+        return round(feature.centre, 2)
+    guess = _GUESSES.get(name, True)
+    return guess if _has_weight(model, name, guess) else None
+
+
+def _has_weight(model: Scorer, name: str, value: Any) -> bool:
+    tokens = list(map(token_text, value if isinstance(value, list) else [value]))
+    return MISSING not in model.table.rows(keys_of(tokens, key_of(name)))
 
 
 def _tensor(name: str, value: Any) -> dict[str, Any]:
     if isinstance(value, list):
         return {"name": name, "shape": [1, len(value)], "datatype": "BYTES", "data": value}
-    datatype = {str: "BYTES", bool: "BOOL"}.get(type(value), "FP64")
+    datatype = {float: "FP64", int: "FP64", bool: "BOOL"}.get(type(value), "BYTES")
     return {"name": name, "shape": [1], "datatype": datatype, "data": [value]}

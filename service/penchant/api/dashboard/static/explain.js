@@ -26,14 +26,16 @@ async function explain() {
     );
     if (asked !== model) return;
     say("try-error", "");
-    showProbabilities(reply, isWholeRequest ? typed.features : typed);
+    const features = isWholeRequest ? typed.features : typed;
+    const hasBlanks = Object.values(features).includes(null);
+    say("try-hint", hasBlanks ? "null means absent. Put in a value to see its share." : "");
+    showProbabilities(reply, features);
   } catch (error) {
     say(
       "try-error",
       error instanceof SyntaxError ? `This is not JSON: ${error.message}` : error.message,
     );
-    byId("probabilities").replaceChildren();
-    byId("contributions").replaceChildren();
+    for (const id of ["try-hint", "probabilities", "contributions"]) byId(id).replaceChildren();
   }
 }
 
