@@ -121,3 +121,15 @@ def test_replay_records_the_time_column_that_training_was_given(run):
     run("train", days[0], "--time", "day")
     run("replay", days[1], "--promote")
     assert "300 of these rows" in run("evaluate", days[1].tail(300)).out
+
+
+@pytest.mark.parametrize(
+    "pattern", [[1] * 200 + [0] * 400, [1, 0, 0] * 200], ids=["sorted", "even"]
+)
+def test_extracts_whose_labels_follow_one_pattern_are_told_apart(run, pattern):
+    def extract(seed):
+        return shoppers(600, seed).drop("label_film").with_columns(label_food=pl.Series(pattern))
+
+    run("train", extract(0))
+    assert "flatter" not in run("evaluate", extract(1)).out
+    assert "600 of these rows" in run("evaluate", extract(0)).out

@@ -47,13 +47,21 @@ class Fingerprint(Struct, frozen=True):
         )
 
     def has_rows_of(self, other: "Fingerprint") -> bool:
-        """The same labels in the same order are enough, since features may be worked out anew."""
+        """The same labels in the same order are enough, since features may be worked out anew.
+
+        Unless that order is a pattern, which every balanced or sorted extract would share.
+        """
         if self.rows != other.rows or _agree(self.positives, other.positives) is False:
             return False
-        return self.has_order_of(other) or bool(_agree(self.features, other.features))
+        is_ordered_alike = self.has_order_of(other) and not self._is_patterned()
+        return is_ordered_alike or bool(_agree(self.features, other.features))
 
     def has_order_of(self, other: "Fingerprint") -> bool:
         return bool(_agree(self.places, other.places))
+
+    def _is_patterned(self) -> bool:
+        """Positives in one block, or at even steps, have a mean place that is whole or a half."""
+        return all(2 * self.places[name] % count == 0 for name, count in self.positives.items())
 
 
 def summed_features(names: Iterable[str]) -> list[str]:
