@@ -40,7 +40,7 @@ def read(frame):
     with tempfile.TemporaryDirectory() as folder:
         frame.write_parquet(path := Path(folder, "rows.parquet"))
         examples = Examples(path)
-        data = read_dataset(examples, None, None, lambda share: None)
+        data = read_dataset(examples, lambda share: None)
     return spec_for(examples, Spec(()), (), ()), data
 
 

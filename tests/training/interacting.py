@@ -42,5 +42,5 @@ def read(frame, folder):
     """The spec and the data, as `train` reads them."""
     frame.write_parquet(path := folder / "rows.parquet")
     examples = Examples(path)
-    data = read_dataset(examples, None, None, lambda share: None)
+    data = read_dataset(examples, lambda share: None)
     return spec_for(examples, Spec(()), (), ()), data

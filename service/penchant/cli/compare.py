@@ -70,7 +70,7 @@ def compare(
         softmax=declared.softmax,
     )
     with progress("Reading", as_json) as show:
-        data = read_dataset(examples, weight, time, show)
+        data = read_dataset(examples, show)
     declared = spec_for(examples, declared, (), comma_list(drop))
     with progress("Fitting", as_json) as show:
         found = comparison.compare(declared, data, holdout, refits, rows, show)

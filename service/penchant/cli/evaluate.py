@@ -63,7 +63,7 @@ def evaluate(
     asked = choices(labels, classes, drop=drop, weight=weight)
     examples, notes = examples_for(file, asked, remembered_by(manifest), [model, *rivals])
     with progress("Reading", as_json) as show:
-        data = read_dataset(examples, examples.choices.weight, examples.choices.time, show)
+        data = read_dataset(examples, show)
     rows = data.weights > 0
     predictions = data.predictions(model, rows, model.categories)
     figures = predictions.figures(policy_for(loaded, release).thresholds)

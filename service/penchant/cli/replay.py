@@ -61,6 +61,7 @@ def replay(
     from penchant.registry.spec_file import read_spec_file
     from penchant.training.dataset import used_features
     from penchant.training.evaluation.gate import learned_by
+    from penchant.training.evaluation.table import aligned
     from penchant.training.inheritance import as_details, remembered_by, with_weight_and_time
     from penchant.training.replay import replay
     from penchant.training.tables.examples import Examples
@@ -113,7 +114,7 @@ def replay(
     for kind in ("token", "number"):
         if names := [feature for feature in kinds if kinds[feature] == kind]:
             lines.append(f"{kind.title()}s: {listing(names, 40)}")
-    lines += ["", *_table(measures), "", *notes, str(published)]
+    lines += ["", aligned(_rows(measures)), "", *notes, str(published)]
     facts = published._asdict() | figures | {"unlabelled_rows": unlabelled, "kinds": kinds}
     facts["notes"] = notes
     report(as_json, facts, "\n".join(lines))
@@ -124,11 +125,9 @@ def _mean(figures: list[float | None]) -> float | None:
     return statistics.fmean(known) if known else None
 
 
-def _table(measures: dict[str, "Measures"]) -> list[str]:
-    width = max(map(len, ["category", *measures]))
-    lines = [f"{'category':{width}}   log loss        AUC  predicted   observed"]
+def _rows(measures: dict[str, "Measures"]) -> list[list[str]]:
+    rows = [["category", "log loss", "AUC", "predicted", "observed"]]
     for name, found in measures.items():
         figures = (found.log_loss, found.auc, found.predicted, found.observed)
-        cells = ["-" if figure is None else f"{figure:.4f}" for figure in figures]
-        lines.append(f"{name:{width}}" + "".join(f"{cell:>11}" for cell in cells))
-    return lines
+        rows.append([name, *("-" if figure is None else f"{figure:.4f}" for figure in figures)])
+    return rows

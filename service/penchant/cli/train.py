@@ -165,7 +165,6 @@ def train(
     asked = choices(labels, classes, tokens, numbers, drop, weight, time)
     start = Start(models, name, source, asked, declared)
     examples = start.examples
-    weight, time = examples.choices.weight, examples.choices.time
     crosses = [comma_list(members) for members in cross or ()]
     if read_on_spark or (needed := memory_needed(examples)) > room:
         if ensemble.is_wanted:
@@ -174,12 +173,12 @@ def train(
                 "allow that with --memory, or train on fewer rows"
             )
         examples.settle()
-        pieces = in_pieces(examples, read_on_spark or read_locally, weight, time)
+        pieces = in_pieces(examples, read_on_spark or read_locally)
         stage = partial(progress, as_json=as_json)
         fitted = fit_pieces(start.spec(crosses), examples, pieces, recipe, models, name, stage)
     else:
         with progress("Reading", as_json) as show:
-            data = read_dataset(examples, weight, time, show)
+            data = read_dataset(examples, show)
         with progress("Fitting", as_json) as show:
             fitted = fit_dataset(start.spec(crosses), data, recipe, ensemble, models, name, show)
     inherited = release.policy.thresholds if release else {}

@@ -114,31 +114,30 @@ def examples_for(
     return examples, notes
 
 
-def read_dataset(
-    examples: Examples, weight: str | None, time: str | None, show: Callable[[float], None]
-) -> Dataset:
-    """`weight` and `time` name columns that `examples` keeps. The time is `as_of` by default."""
-
+def read_dataset(examples: Examples, show: Callable[[float], None]) -> Dataset:
     def batches() -> Iterator[Batch]:
         for batch in examples.batches():
             show(examples.source.fraction)
             yield batch
 
     table = join_batches(batches())
-    weights = row_weights(table, weight) if weight else np.ones(table.size)
-    weights = weights * (table.labels != UNLABELLED).any(axis=1)
+    weights = row_weights(table, examples.choices.weight)
     if not weights.any():
         raise Invalid(f"{examples.source.path} has no row with a label and a weight above 0")
-    stamps = table.extras.get_column(time or TIME, default=None)
+    stamps = table.extras.get_column(examples.choices.time or TIME, default=None)
     return Dataset(
         table, weights, None if stamps is None else as_times_or_order(stamps, table.places)
     )
 
 
-def row_weights(table: Batch, column: str) -> Floats:
+def row_weights(table: Batch, column: str | None) -> Floats:
+    """A row without a label weighs nothing."""
+    is_labelled: Floats = (table.labels != UNLABELLED).any(axis=1).astype(np.float64)
+    if not column:
+        return is_labelled
     cells = table.extras.get_column(column)
     weights = as_numbers(cells, table.places)
     usable = ((weights == 0) | weights.is_between(*_WEIGHT_RANGE)).fill_null(False)
     reason = "is not a weight; use 0, or a number from {:g} to {:g}".format(*_WEIGHT_RANGE)
     table.places.refuse(cells, ~usable, reason)
-    return weights.to_numpy()
+    return np.where(is_labelled, weights.to_numpy(), 0.0)

@@ -7,7 +7,6 @@ from functools import partial, reduce
 import numpy as np
 
 from penchant.model.compiled import Bytes, Flags, Floats
-from penchant.model.learning import UNLABELLED
 from penchant.model.model import Scorer
 from penchant.model.spec import Spec
 from penchant.registry.registry import Registry
@@ -24,7 +23,7 @@ from penchant.training.streaming.encoded import Encoded, is_sampled
 from penchant.training.streaming.fit import fit_encoded, measured_share
 from penchant.training.streaming.pieces import Pieces, Reader
 from penchant.training.streaming.survey import Split, Survey, key_of
-from penchant.training.tables.examples import Examples
+from penchant.training.tables.examples import TIME, Examples
 from penchant.training.tables.source import Chunk
 from penchant.training.tables.times import (
     Calendar,
@@ -38,12 +37,10 @@ Stage = Callable[[str], AbstractContextManager[Callable[[float], None]]]
 """Names a stage of the work, and gives a function to call with the share that is done."""
 
 
-def in_pieces(
-    examples: Examples, read: Reader, weight: str | None, time: str | None
-) -> Pieces[Dataset]:
-    """`weight` and `time` are as for `read_dataset`. The kinds must be settled."""
-    source, read_times = examples.source, as_order
-    if column := examples.extras.get(time or "as_of"):
+def in_pieces(examples: Examples, read: Reader) -> Pieces[Dataset]:
+    """As `read_dataset`. The kinds must be settled."""
+    source, time, read_times = examples.source, examples.choices.time or TIME, as_order
+    if column := examples.extras.get(time):
         first = next(source.chunks([column]), None)
         if not (first and is_plain_order(first.frame.to_series(), first.places)):
             times = (chunk.frame.to_series() for chunk in source.chunks([column]))
@@ -51,12 +48,8 @@ def in_pieces(
 
     def dataset(chunk: Chunk) -> Dataset:
         table = examples.batch(chunk)
-        is_labelled = (table.labels != UNLABELLED).any(axis=1)
-        weights = is_labelled * (row_weights(table, weight) if weight else 1.0)
-        stamps = table.extras[time or "as_of"] if column else None
-        return Dataset(
-            table, weights, stamps if stamps is None else read_times(stamps, table.places)
-        )
+        times = read_times(table.extras[time], table.places) if column else None
+        return Dataset(table, row_weights(table, examples.choices.weight), times)
 
     return read(source, examples.columns).map(dataset)
 
