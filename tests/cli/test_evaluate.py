@@ -46,7 +46,7 @@ def test_it_says_when_the_rows_were_learned_or_features_are_missing(penchant, ea
     penchant("train", "shop", earlier)
     assert "flatter" in penchant("evaluate", "shop", earlier).out
     saved(shoppers(seed=1).drop("price"), later)
-    assert "no value for the features 'price'" in penchant("evaluate", "shop", later).out
+    assert "No value was read for 'price'" in penchant("evaluate", "shop", later).out
     saved(shoppers().select("^label.*$"), later)
     assert "none of the model's features" in penchant("evaluate", "shop", later).err
 

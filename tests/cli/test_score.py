@@ -56,7 +56,9 @@ def test_a_late_bad_row_leaves_the_old_output(score, tmp_path, out):
 
 
 def test_missing_features_are_named(score):
-    assert "lacks 'age'" in score("id,city\n1,Paris\n", "p.csv").err
+    for rows in ("id,city\n1,Paris\n", "id,city,age\n1,Paris,\n2,Lyon,n/a\n"):
+        assert "no value for 'age'" in score(rows, "p.csv").err
+    assert not score("id,city,age\n1,Paris,\n2,Lyon,\n3,,40\n", "p.csv").err
     assert "none of the model's features" in score("id,town\n1,Paris\n", "p.csv").err
 
 

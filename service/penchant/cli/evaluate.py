@@ -43,7 +43,7 @@ def evaluate(
     from penchant.registry import releasing
     from penchant.registry.policies import policy_for
     from penchant.registry.registry import Registry
-    from penchant.training.dataset import examples_for, read_dataset
+    from penchant.training.dataset import examples_for, read_dataset, reading_notes
     from penchant.training.evaluation import gate
     from penchant.training.evaluation.measures import as_facts
     from penchant.training.evaluation.report import write_report
@@ -64,6 +64,7 @@ def evaluate(
     examples, notes = examples_for(file, asked, remembered_by(manifest), [model, *rivals])
     with progress("Reading", as_json) as show:
         data = read_dataset(examples, show)
+    notes += reading_notes(model, examples)
     rows = data.weights > 0
     predictions = data.predictions(model, rows, model.categories)
     figures = predictions.figures(policy_for(loaded, release).thresholds)

@@ -59,7 +59,7 @@ def replay(
     from penchant.registry.registry import Registry
     from penchant.registry.releasing import publish
     from penchant.registry.spec_file import read_spec_file
-    from penchant.training.dataset import used_features
+    from penchant.training.dataset import reading_notes, used_features
     from penchant.training.evaluation.gate import learned_by
     from penchant.training.evaluation.table import aligned
     from penchant.training.inheritance import as_details, remembered_by, with_weight_and_time
@@ -96,7 +96,7 @@ def replay(
 
     with progress("Learning", as_json) as show:
         rows, unlabelled, measures, learned, notes = replay(model, examples, before, show)
-    notes += examples.notes
+    notes += reading_notes(model, examples)
     figures = {
         "rows": rows,
         "log_loss": _mean([category.log_loss for category in measures.values()]),

@@ -39,7 +39,7 @@ def score(
 
     from penchant.model.model import Scorer
     from penchant.registry.registry import Registry
-    from penchant.training.dataset import missing_features
+    from penchant.training.dataset import check_features, missing_features
     from penchant.training.scores import score_frames, score_pieces
     from penchant.training.tables.examples import Examples
     from penchant.training.tables.output import check_output, write_table
@@ -52,7 +52,7 @@ def score(
     examples = Examples(
         source, declared=declared, labelled=False, only_declared=True, keep=comma_list(keep)
     )
-    missing = missing_features(loaded.model, examples.features, file)
+    check_features(loaded.model, examples.features, file)
     kept = list(dict.fromkeys(["user", "id", *comma_list(keep)]))
     rows = 0
 
@@ -66,8 +66,8 @@ def score(
 
     with progress("Scoring", as_json) as show:
         write_table(out, frames())
-    if missing:
-        print(f"penchant: {file} lacks {listing(missing)}; scored as absent", file=sys.stderr)
+    if missing := missing_features(loaded.model, examples):
+        print(f"penchant: {file} has no value for {listing(missing)}", file=sys.stderr)
     facts = {
         "name": loaded.name,
         "version": loaded.version,

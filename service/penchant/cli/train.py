@@ -122,7 +122,7 @@ def train(
     from penchant.registry.records import Wishes
     from penchant.registry.registry import Registry, check_name
     from penchant.registry.spec_file import read_spec_file
-    from penchant.training.dataset import read_dataset
+    from penchant.training.dataset import read_dataset, reading_notes
     from penchant.training.ensembles.ensemble import Ensemble
     from penchant.training.evaluation.report import write_report
     from penchant.training.evaluation.thresholds import target_of
@@ -183,7 +183,7 @@ def train(
             fitted = fit_dataset(start.spec(crosses), data, recipe, ensemble, models, name, show)
     inherited = release.policy.thresholds if release else {}
     trained = Trained(fitted, examples.choices, recipe, ensemble, target, inherited)
-    trained.notes += start.notes + examples.notes
+    trained.notes += start.notes + reading_notes(fitted.fit.model, examples)
     published, objection = trained.publish(models, name, wishes, promote, force)
     if report_file:
         title = f"{name} version {published.version}"

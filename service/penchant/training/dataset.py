@@ -69,13 +69,22 @@ def _taken(features: pl.DataFrame, rows: Integers) -> pl.DataFrame:
     return features[rows] if features.width else features
 
 
-def missing_features(scorer: Scorer, given: Collection[str], table: str | Path) -> list[str]:
-    """Those that a table lacks. One that lacks them all is surely the wrong table."""
-    wanted = used_features(scorer)
-    missing = [name for name in wanted if name not in given]
-    if missing and len(missing) == len(wanted):
-        raise Invalid(f"{table} has none of the model's features: {listing(missing)}")
-    return missing
+def check_features(scorer: Scorer, given: Collection[str], table: str | Path) -> None:
+    """A table that lacks them all is surely the wrong table."""
+    wanted = list(used_features(scorer))
+    if wanted and not any(name in given for name in wanted):
+        raise Invalid(f"{table} has none of the model's features: {listing(wanted)}")
+
+
+def missing_features(scorer: Scorer, examples: Examples) -> list[str]:
+    """Those of the model or of the file that no row gave a value. Ask after the reading."""
+    names = dict.fromkeys([*used_features(scorer), *examples.names.values()])
+    return [name for name in names if name not in examples.valued]
+
+
+def reading_notes(scorer: Scorer, examples: Examples) -> list[str]:
+    missing = missing_features(scorer, examples)
+    return examples.notes + [f"No value was read for {listing(missing)}."] * bool(missing)
 
 
 def used_features(scorer: Scorer) -> dict[str, Feature]:
@@ -88,7 +97,7 @@ def examples_for(
     """A file as the first of `scorers` reads it, with the columns that the others need too.
 
     Unless asked otherwise, its labels, weights and times are found as they were in training.
-    The notes say so, and name the features that it lacks.
+    The notes say so.
     """
     model, source = scorers[0], open_table(path)
     features: dict[str, Feature] = {}
@@ -109,8 +118,7 @@ def examples_for(
                 asked._replace(labels=remembered.labels, classes=remembered.classes)
             )
     examples = examples or read_with(asked)
-    if missing := missing_features(model, examples.features, path):
-        notes.append(f"The file gives no value for the features {listing(missing)}.")
+    check_features(model, examples.features, path)
     return examples, notes
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from penchant.errors import Invalid
 from penchant.model.compiled import Floats
 from penchant.model.model import Scorer
-from penchant.training.dataset import missing_features, predict_table, used_features
+from penchant.training.dataset import check_features, predict_table, used_features
 from penchant.training.tables.batch import Batch
 from penchant.training.tables.cells import as_numbers, as_tokens, from_values
 from penchant.training.tables.source import Places, find_name
@@ -60,6 +60,6 @@ def predict_frame(scorer: Scorer, frame: Any) -> Floats:
             cells = as_series(name, given[column]).alias(name)
             is_number = feature.kind == "number"
             columns.append(as_numbers(cells, places) if is_number else as_tokens(cells))
-    missing_features(scorer, {cells.name for cells in columns}, "the frame")
+    check_features(scorer, {cells.name for cells in columns}, "the frame")
     table = Batch(pl.DataFrame(columns), np.empty((size, 0), np.uint8), pl.DataFrame(), places)
     return predict_table(scorer, table, np.arange(size))

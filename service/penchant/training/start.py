@@ -11,7 +11,7 @@ from penchant.registry.releasing import categories_of
 from penchant.training import inheritance
 from penchant.training.run import spec_for
 from penchant.training.tables.examples import Choices, Examples
-from penchant.training.tables.source import Source
+from penchant.training.tables.source import Source, listing
 
 
 class Start:
@@ -22,6 +22,7 @@ class Start:
     ) -> None:
         self.notes: list[str] = []
         release = models.newest_release(name)
+        self._released = categories_of(models, name, release) if release else ()
         self._inherits = release is not None and declared is None
         self._spec = declared or Spec(())
         outcomes, choices = self._spec.categories, asked
@@ -29,7 +30,7 @@ class Start:
             remembered = inheritance.remembered_by(models.manifest(name, release.version))
             if self._inherits:
                 choices = inheritance.with_labels(asked, remembered, source)
-                outcomes = categories_of(models, name, release)
+                outcomes = self._released
                 live = models.load(f"{name}@{release.version}", Scorer).model
                 released = replace(live.spec, categories=outcomes, features=live.encoder.features())
                 self._spec = inheritance.inherited_spec(released, source, choices)
@@ -53,4 +54,6 @@ class Start:
         if self._inherits:
             spec, notes = inheritance.narrowed(spec, self.examples)
             self.notes += notes
+        if lost := [name for name in self._released if name not in self.examples.categories]:
+            self.notes.append(f"Of the released categories, this version lacks {listing(lost)}.")
         return spec_for(self.examples, spec, crosses, self.examples.choices.left_out)

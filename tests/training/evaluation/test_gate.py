@@ -42,7 +42,7 @@ def test_a_refusal_says_whether_the_comparison_was_fair(run):
 def test_replay_and_evaluate_know_each_file_that_was_learned(run):
     other = shoppers(2000, seed=1)
     run("train", ROWS)
-    assert run("replay", other, "--promote", "--json").json["notes"] == []
+    assert "flatter" not in run("replay", other, "--promote").out
     for command in ("replay", "evaluate"):
         for frame in (SHUFFLED, other.reverse(), pl.concat([other, shoppers(900, seed=2)])):
             assert "2,000 of these rows" in run(command, frame).out
@@ -133,3 +133,21 @@ def test_extracts_whose_labels_follow_one_pattern_are_told_apart(run, pattern):
     run("train", extract(0))
     assert "flatter" not in run("evaluate", extract(1)).out
     assert "600 of these rows" in run("evaluate", extract(0)).out
+
+
+@pytest.mark.parametrize(
+    "command", [("evaluate",), ("replay",), ("train",), ("train", "--memory", 0)], ids=str
+)
+def test_a_feature_without_any_value_is_named(run, command):
+    run("train", shoppers(500))
+    fresh = shoppers(2000, seed=1)
+    late = fresh.with_columns(pl.when(pl.int_range(2000) > 1990).then("price"))
+    lost = ["No value was read for 'price'."]
+    cases = (fresh.drop("price"), lost), (fresh.with_columns(price=None), lost), (late, [])
+    for frame, notes in cases:
+        assert run(command[0], frame, *command[1:], "--json").json["notes"] == notes
+
+
+def test_a_category_that_a_new_version_lacks_is_named(run):
+    run("train", ROWS)
+    assert "this version lacks 'film'" in run("train", ROWS.drop("label_film")).out

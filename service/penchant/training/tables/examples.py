@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -88,6 +89,7 @@ class Examples:
         self.features: dict[str, Feature] = {}
         self.notes: list[str] = []
         self._has_looked_ahead = False
+        self._valued: set[str] = set()
         # That of the feature in each column that is one.
         self.names = self._choose_features(declared or {}, only_declared, kept.values())
 
@@ -116,15 +118,21 @@ class Examples:
 
     def batch(self, chunk: Chunk) -> Batch:
         frame, places = chunk
-        columns, given = [], set(frame.columns)
-        for column, name in self.names.items():
-            if column in given and (feature := self.features.get(name)):
-                cells = frame.get_column(column)
-                cells = as_numbers(cells, places) if feature.kind == "number" else as_tokens(cells)
-                columns.append(cells.alias(name))
+        columns = self._feature_columns(chunk)
         labels = self._labels.read(chunk) if self._labels else np.empty((frame.height, 0), np.uint8)
         extras = [frame.get_column(column).alias(name) for name, column in self.extras.items()]
         return Batch(pl.DataFrame(columns), labels, pl.DataFrame(extras), places)
+
+    @cached_property
+    def valued(self) -> set[str]:
+        """The features that have a value in some row. After the batches, it seldom reads again."""
+        unseen = self.features.keys() - self._valued
+        columns = [column for column, name in self.names.items() if name in unseen]
+        for chunk in self.source.chunks(columns) if columns else ():
+            self._feature_columns(chunk)
+            if unseen <= self._valued:
+                break
+        return self._valued
 
     def settle(self) -> None:
         """Decide every kind now, so that `batch` can take chunks in any order and any process."""
@@ -141,6 +149,18 @@ class Examples:
         """After the last batch. `positives` are the categories that had any in other processes."""
         if self._labels:
             self._labels.finish(positives)
+
+    def _feature_columns(self, chunk: Chunk) -> list[pl.Series]:
+        frame, places = chunk
+        columns, given = [], set(frame.columns)
+        for column, name in self.names.items():
+            if column in given and (feature := self.features.get(name)):
+                cells = frame.get_column(column)
+                cells = as_numbers(cells, places) if feature.kind == "number" else as_tokens(cells)
+                columns.append(cells.alias(name))
+                if name not in self._valued and cells.null_count() < len(cells):
+                    self._valued.add(name)
+        return columns
 
     def _choose_features(
         self, declared: Mapping[str, Feature], only_declared: bool, kept: Iterable[str]
