@@ -1,5 +1,6 @@
 """`penchant evaluate`: measure a model on a labelled file, and release it if it holds up."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -45,6 +46,7 @@ def evaluate(
     from penchant.registry.registry import Registry
     from penchant.training.dataset import examples_for, read_dataset, reading_notes
     from penchant.training.evaluation import gate
+    from penchant.training.evaluation.handicap import objection_to
     from penchant.training.evaluation.measures import as_facts
     from penchant.training.evaluation.report import write_report
     from penchant.training.evaluation.table import aligned, figure_rows
@@ -75,7 +77,8 @@ def evaluate(
         about = " ".join([f"{file.name}: {predictions.rows:,} rows.", *notes])
         write_report(report_file, str(loaded), about, model, predictions, figures)
 
-    objection = rivals and gate.judge(models, name, data, rows, predictions, own).objection
+    judge = partial(gate.judge, models, name, data, rows, predictions, own)
+    objection = rivals and objection_to(model, examples, judge, models, name)
     if needs_release and not objection:
         release = releasing.promote(models, name, version)
         notes.append(f"Released {name} version {version}.")

@@ -16,6 +16,7 @@ from penchant.training.dataset import Dataset
 from penchant.training.ensembles.ensemble import Ensemble
 from penchant.training.ensembles.fit import fit_ensemble
 from penchant.training.evaluation import gate
+from penchant.training.evaluation.handicap import objection_to
 from penchant.training.evaluation.measures import Predictions, as_facts
 from penchant.training.evaluation.thresholds import Target, tune
 from penchant.training.fitted import Fitted
@@ -23,7 +24,7 @@ from penchant.training.fitting.fit import fit_table
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.fitting.splitting import hold_out
 from penchant.training.inheritance import as_details
-from penchant.training.tables.examples import Choices, Examples
+from penchant.training.tables.examples import Examples
 from penchant.training.tables.source import find_name, fold
 
 
@@ -83,14 +84,14 @@ class Trained:
     def __init__(
         self,
         fitted: Fitted,
-        choices: Choices,
+        examples: Examples,
         recipe: Recipe,
         ensemble: Ensemble,
         target: Target | None,
         inherited_thresholds: Mapping[str, float],
     ) -> None:
         self._fitted, self._recipe, self._ensemble = fitted, recipe, ensemble
-        self._choices = choices
+        self._examples, self._choices = examples, examples.choices
         self.fit, self.held_out = fitted.fit, fitted.held_out
         self._tuned, notes = tune(self.held_out.rankings, target) if target else ({}, [])
         self.notes = self.fit.notes + notes
@@ -122,7 +123,8 @@ class Trained:
         """Save the version. Also returns why it was not released, if that was asked for."""
         objection = None
         if promote and not force and models.newest_release(name):
-            objection = self._fitted.judge().objection
+            judge = self._fitted.judge
+            objection = objection_to(self.fit.model, self._examples, judge, models, name)
         details = {
             **self._measured(),
             "recipe": self._recipe,

@@ -151,3 +151,44 @@ def test_a_feature_without_any_value_is_named(run, command):
 def test_a_category_that_a_new_version_lacks_is_named(run):
     run("train", ROWS)
     assert "this version lacks 'film'" in run("train", ROWS.drop("label_film")).out
+
+
+@pytest.mark.parametrize("flags", [(), ("--memory", 0)], ids=["in memory", "streamed"])
+def test_a_version_does_not_win_by_keeping_a_feature_from_the_live_one(run, flags):
+    run("train", shoppers(300))
+    fresh = shoppers(6000, seed=1)
+    cases = [(fresh, "--drop", "price"), (fresh.drop("price"),), (fresh.with_columns(price=None),)]
+    for frame, *drop in cases:
+        refused = run("train", frame, *drop, "--promote", *flags)
+        assert "not released: live version 1 uses 'price'" in refused.err
+    assert run("train", fresh.drop("price"), "--promote", "--force", *flags).code == 0
+    assert run("train", shoppers(30_000, seed=2).drop("price"), "--promote", *flags).code == 0
+
+
+def test_evaluate_needs_the_features_that_only_the_live_version_uses(run, penchant, tmp_path):
+    def promote(version, frame):
+        file = saved(frame, tmp_path / "later.csv")
+        return penchant("evaluate", f"shop@{version}", file, "--promote")
+
+    run("train", shoppers(300))
+    run("train", shoppers(6000, seed=1), "--drop", "price")
+    run("train", shoppers(6000, seed=1))
+    later = shoppers(6000, seed=2)
+    assert "live version 1 uses 'price'" in promote(2, later.drop("price")).err
+    assert "is worse than live version 1" in promote(2, later).err
+    assert "Released" in promote(3, later.drop("price")).out
+
+
+def test_sparse_rows_need_not_have_every_feature(run, penchant, tmp_path):
+    run("train", shoppers(300).with_columns(coupon=pl.when(pl.int_range(300) < 5).then(True)))
+    shoppers(6000, seed=1).write_ndjson(file := tmp_path / "rows.jsonl")
+    assert penchant("train", "shop", file, "--promote").code == 0
+
+
+@pytest.mark.parametrize("flags", [(), ("--memory", 0)], ids=["in memory", "streamed"])
+def test_a_fit_is_kept_when_the_live_version_cannot_score_its_rows(run, penchant, flags):
+    run("train", shoppers(300))
+    worded = shoppers(seed=1).with_columns(pl.col("visits").cast(str).replace({"5": "many"}))
+    refused = run("train", worded, "--tokens", "visits", "--promote", *flags)
+    assert "saved but not released: the live version cannot score" in refused.err
+    assert penchant.registry.versions("shop") == [1, 2]

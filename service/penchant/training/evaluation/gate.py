@@ -74,6 +74,7 @@ class Verdict(NamedTuple):
     log_loss: float | None  # Means over the categories that both have.
     live_log_loss: float | None
     is_fair: bool  # Whether both are for the same rows, before they were learned.
+    is_scored: bool  # Whether the live one's is from scoring the rows, and not from its record.
     is_flattered: bool = False  # Whether its own is for rows that it had learned.
 
     @property
@@ -201,4 +202,4 @@ def compare(
         rival = other.log_losses if other else theirs().log_losses()
     pairs = [(loss, rival[name]) for name, loss in mine.items() if name in rival]
     loss, live_loss = np.mean(pairs, axis=0).tolist() if pairs else (None, None)
-    return Verdict(live, rows, loss, live_loss, is_fair)
+    return Verdict(live, rows, loss, live_loss, is_fair, is_scored=bool(unseen.any()) or not other)
