@@ -50,7 +50,9 @@ def test_formulas_stay_text_in_csv(score, tmp_path):
 @pytest.mark.parametrize("out", ["p.csv", "p.parquet"])
 def test_a_late_bad_row_leaves_the_old_output(score, tmp_path, out):
     (tmp_path / out).write_text("old")
-    assert "line 5, column 'age'" in score(ROWS + "4,Nice,young,w\n", out).err
+    refusal = score(ROWS + "4,Nice,young,w\n", out).err
+    assert "line 5, column 'age'" in refusal
+    assert "--" not in refusal  # It has no flag that would help.
     assert (tmp_path / out).read_text() == "old"
     assert {path.name for path in tmp_path.iterdir()} == {out, "rows.csv", "registry"}
 

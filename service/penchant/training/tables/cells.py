@@ -75,9 +75,8 @@ def parse_numbers(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().replace({"true": "1", "false": "0"}).cast(float, strict=False)
 
 
-def as_numbers(cells: pl.Series, places: Places) -> pl.Series:
+def as_numbers(cells: pl.Series, places: Places, other_cure: str = "") -> pl.Series:
     """Finite floats, and nulls for gaps."""
-    advice = f"; write plain numbers such as 1234.5, or pass --tokens or --drop for {cells.name!r}"
     if cells.dtype.is_nested():
         places.refuse(cells, cells.is_not_null(), "is not a number")
         return pl.Series(cells.name, dtype=pl.Float64).extend_constant(None, len(cells))
@@ -91,7 +90,8 @@ def as_numbers(cells: pl.Series, places: Places) -> pl.Series:
         text = as_tokens(cells)
         numbers = parse_numbers(text)
         if numbers.null_count() > text.null_count():
-            places.refuse(text, numbers.is_null() & ~is_gap(text), "is not a number" + advice)
+            reason = f"is not a number; write plain numbers such as 1234.5{other_cure}"
+            places.refuse(text, numbers.is_null() & ~is_gap(text), reason)
     if not math.isfinite(numbers.sum()):  # Quicker than asking each.
         places.refuse(cells, numbers.is_infinite(), "is not a finite number")
         return numbers.fill_nan(None)

@@ -90,6 +90,7 @@ class Examples:
         self.notes: list[str] = []
         self._has_looked_ahead = False
         self._valued: set[str] = set()
+        self._cure = "" if only_declared else ", or name the column in --tokens or --drop"
         # That of the feature in each column that is one.
         self.names = self._choose_features(declared or {}, only_declared, kept.values())
 
@@ -156,7 +157,8 @@ class Examples:
         for column, name in self.names.items():
             if column in given and (feature := self.features.get(name)):
                 cells = frame.get_column(column)
-                cells = as_numbers(cells, places) if feature.kind == "number" else as_tokens(cells)
+                is_number = feature.kind == "number"
+                cells = as_numbers(cells, places, self._cure) if is_number else as_tokens(cells)
                 columns.append(cells.alias(name))
                 if name not in self._valued and cells.null_count() < len(cells):
                     self._valued.add(name)

@@ -123,6 +123,8 @@ def _refuse_first_fault(lines: list[bytes], places: Places) -> None:
             _decode_row(line)
         except _FAULTS as error:
             reason = f"each line must be one JSON object ({error})"
+            if "out of range" in reason:
+                reason = "a number is infinite or out of range; write null for a gap"
             raise Invalid(f"{places.of(row)}: {reason}") from None
 
 
