@@ -148,3 +148,27 @@ def test_a_created_softmax_model_finds_its_categories(train, penchant, prefix):
     food = pl.col("label_food")
     spec = train(shoppers(500).select("price", **{f"{prefix}a": food, f"{prefix}b": 1 - food}))
     assert (spec.softmax, spec.categories, list(spec.features)) == (True, ("a", "b"), ["price"])
+
+
+@pytest.mark.parametrize("command", ["train", "replay", "evaluate"])
+@pytest.mark.parametrize("column", ["stayed", "label_stayed"])
+def test_the_value_that_counts_as_positive_is_kept(penchant, tmp_path, command, column):
+    def rows(seed):
+        return shoppers(seed=seed).select("price", pl.col("label_food").alias(column))
+
+    penchant("train", "shop", saved(rows(0).head(300), tmp_path / "a.csv"), "--labels", "stayed=0")
+    events = shoppers(seed=2).select(
+        features=pl.struct("price"), labels=pl.struct(stayed=1 - pl.col("label_food"))
+    )
+    release = ["--promote", "--force"] if command == "train" else []
+    for file in (saved(events, tmp_path / "b.parquet"), saved(rows(1), tmp_path / "c.csv")):
+        figures = penchant(command, "shop", file, *release, "--json").json["categories"]["stayed"]
+        share = figures.get("observed") or figures["positives"] / figures["rows"]
+        assert share == pytest.approx(1 - shoppers()["label_food"].mean(), abs=0.05)
+
+
+def test_replay_finds_its_labels_as_training_did(penchant, tmp_path):
+    file = saved(shoppers(500), tmp_path / "rows.csv")
+    for name, *flags in (("one", "--labels", "food"), ("cities", "--classes", "city")):
+        penchant("train", name, file, *flags)
+        assert penchant("replay", name, file, "--json").json["rows"] == 500

@@ -62,7 +62,12 @@ def replay(
     from penchant.training.dataset import reading_notes, used_features
     from penchant.training.evaluation.gate import learned_by
     from penchant.training.evaluation.table import aligned
-    from penchant.training.inheritance import as_details, remembered_by, with_weight_and_time
+    from penchant.training.inheritance import (
+        as_details,
+        remembered_by,
+        with_labels,
+        with_weight_and_time,
+    )
     from penchant.training.replay import replay
     from penchant.training.tables.examples import Examples
     from penchant.training.tables.formats import open_table
@@ -78,6 +83,7 @@ def replay(
         manifest = registry.manifest(name, loaded.version)
         before, remembered = learned_by(manifest), remembered_by(manifest)
         source, declared = open_table(file), model.encoder.features()
+        flags = with_labels(flags, remembered, source, model.categories)
         flags, _ = with_weight_and_time(flags, remembered, source, used_features(model))
         examples = Examples(source, flags, declared, model.categories, softmax=model.spec.softmax)
     else:
@@ -86,7 +92,7 @@ def replay(
         model = Model(replace(spec, categories=examples.categories, softmax=examples.softmax))
         start, before, remembered = "a new model", None, choices()
     if labels or classes:
-        remembered = remembered._replace(labels=flags.labels, classes=flags.classes)
+        remembered = remembered._replace(labels=examples.choices.labels, classes=flags.classes)
     # Or online learning, and the next fit, would take up what was dropped.
     dropped = {examples.source.column(column, "--drop") for column in flags.drop}
     unknown = sorted(dropped - model.encoder.features().keys())

@@ -182,7 +182,7 @@ def train(
         with progress("Fitting", as_json) as show:
             fitted = fit_dataset(start.spec(crosses), data, recipe, ensemble, models, name, show)
     inherited = release.policy.thresholds if release else {}
-    trained = Trained(fitted, examples, recipe, ensemble, target, inherited)
+    trained = Trained(fitted, examples, start.choices, recipe, ensemble, target, inherited)
     trained.notes += start.notes + reading_notes(fitted.fit.model, examples)
     published, objection = trained.publish(models, name, wishes, promote, force)
     if report_file:

@@ -1,6 +1,5 @@
 """A file read whole, for `train` and `evaluate`: its examples, and each row's weight and time."""
 
-import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from penchant.model.learning import UNLABELLED
 from penchant.model.model import Scorer
 from penchant.model.spec import Feature
 from penchant.training.evaluation.measures import Predictions
-from penchant.training.inheritance import with_weight_and_time
+from penchant.training.inheritance import with_labels, with_weight_and_time
 from penchant.training.parallel import in_parallel
 from penchant.training.tables.batch import Batch, join_batches
 from penchant.training.tables.cells import as_numbers
@@ -103,21 +102,11 @@ def examples_for(
     features: dict[str, Feature] = {}
     for scorer in reversed(scorers):
         features |= used_features(scorer)
+    asked = with_labels(asked, remembered, source, model.categories)
     asked, notes = with_weight_and_time(asked, remembered, source)
-
-    def read_with(choices: Choices) -> Examples:
-        softmax = model.spec.softmax
-        return Examples(
-            source, choices, features, model.categories, softmax=softmax, only_declared=True
-        )
-
-    examples = None
-    if not asked.labels and asked.classes is None:
-        with contextlib.suppress(Invalid):  # This file may name its labels in the usual way.
-            examples = read_with(
-                asked._replace(labels=remembered.labels, classes=remembered.classes)
-            )
-    examples = examples or read_with(asked)
+    examples = Examples(
+        source, asked, features, model.categories, softmax=model.spec.softmax, only_declared=True
+    )
     check_features(model, examples.features, path)
     return examples, notes
 

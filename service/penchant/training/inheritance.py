@@ -10,7 +10,7 @@ from penchant.errors import Invalid
 from penchant.model.spec import Feature, Spec
 from penchant.registry.records import Manifest
 from penchant.training.tables.examples import TIME, Choices, Examples
-from penchant.training.tables.labels import LabelColumns, is_label
+from penchant.training.tables.labels import PREFIX, LabelColumns, is_label
 from penchant.training.tables.source import Source, fold
 
 
@@ -37,13 +37,23 @@ def remembered_by(manifest: Manifest) -> Choices:
     )
 
 
-def with_labels(asked: Choices, remembered: Choices, source: Source) -> Choices:
-    """The labels of before, unless the flags or the file have their own."""
-    if asked.labels or asked.classes is not None or any(map(is_label, source.columns)):
+def with_labels(
+    asked: Choices, remembered: Choices, source: Source, categories: Sequence[str] = ()
+) -> Choices:
+    """The labels of before, unless the flags or the file have their own.
+
+    A new fit takes every `label_*` column, and a model with `categories` only those of its own.
+    """
+    if asked.labels or asked.classes is not None:
         return asked
-    if remembered.classes is not None and source.find(remembered.classes):
+    own = [] if categories else list(filter(is_label, source.columns))
+    if remembered.classes is not None and source.find(remembered.classes) and not own:
         return asked._replace(classes=remembered.classes)
-    return asked._replace(labels=[one for one in remembered.labels if _has_label(source, one)])
+    valued = _with_positive_values(remembered.labels, source)
+    if not remembered.labels or (own and not valued):
+        return asked
+    found = {label: _category_of(label, source) for label in own or categories or remembered.labels}
+    return asked._replace(labels=[valued.get(name, label) for label, name in found.items() if name])
 
 
 def with_weight_and_time(
@@ -114,7 +124,19 @@ def narrowed(inherited: Spec, examples: Examples) -> tuple[Spec, list[str]]:
     return replace(inherited, features=features, crosses=crosses), notes
 
 
-def _has_label(source: Source, label: str) -> bool:
+def _with_positive_values(labels: Sequence[str], source: Source) -> dict[str, str]:
+    """Those such as `y=no` whose very column is read, by category. In an event 1 is positive."""
+    named = {label: label.partition("=")[0].strip() for label in labels if "=" in label}
+    return {
+        category: label
+        for label, column in named.items()
+        if (category := _category_of(label, source))
+        and not (source.event_features or source.find(PREFIX + column))
+    }
+
+
+def _category_of(label: str, source: Source) -> str | None:
+    """None if the file has no column for it."""
     with contextlib.suppress(Invalid):
-        return bool(LabelColumns(source, [label], (), False).columns)
-    return False
+        return fold(LabelColumns(source, [label], (), False).categories[0])
+    return None

@@ -24,7 +24,7 @@ from penchant.training.fitting.fit import fit_table
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.fitting.splitting import hold_out
 from penchant.training.inheritance import as_details
-from penchant.training.tables.examples import Examples
+from penchant.training.tables.examples import Choices, Examples
 from penchant.training.tables.source import find_name, fold
 
 
@@ -85,13 +85,14 @@ class Trained:
         self,
         fitted: Fitted,
         examples: Examples,
+        choices: Choices,
         recipe: Recipe,
         ensemble: Ensemble,
         target: Target | None,
         inherited_thresholds: Mapping[str, float],
     ) -> None:
         self._fitted, self._recipe, self._ensemble = fitted, recipe, ensemble
-        self._examples, self._choices = examples, examples.choices
+        self._examples, self._choices = examples, choices
         self.fit, self.held_out = fitted.fit, fitted.held_out
         self._tuned, notes = tune(self.held_out.rankings, target) if target else ({}, [])
         self.notes = self.fit.notes + notes

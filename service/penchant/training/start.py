@@ -25,7 +25,7 @@ class Start:
         self._released = categories_of(models, name, release) if release else ()
         self._inherits = release is not None and declared is None
         self._spec = declared or Spec(())
-        outcomes, choices = self._spec.categories, asked
+        outcomes, choices, remembered = self._spec.categories, asked, Choices()
         if release:
             remembered = inheritance.remembered_by(models.manifest(name, release.version))
             if self._inherits:
@@ -47,6 +47,11 @@ class Start:
             softmax=self._spec.softmax,
             outcomes=outcomes,
         )
+        # To remember. A fit to `label_*` columns, as in the archive, must not forget `y=no`.
+        self.choices = self.examples.choices
+        if not choices.labels and choices.classes is None:
+            valued = [label for label in remembered.labels if "=" in label]
+            self.choices = self.choices._replace(labels=valued)
 
     def spec(self, crosses: Sequence[Sequence[str]]) -> Spec:
         """Once every column's kind is known."""

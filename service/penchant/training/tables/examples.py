@@ -74,6 +74,8 @@ class Examples:
             self._labels = ClassColumn(source, choices.classes, categories)
         elif labelled:
             self._labels = LabelColumns(source, choices.labels, categories, softmax)
+            if choices.labels:
+                self.choices = choices._replace(labels=self._labels.flags)
         self.categories = self._labels.categories if self._labels else ()
         self._reserved = {*RESERVED, *map(fold, (*self.categories, *outcomes))}
         dropped = {source.find(name) for name in choices.drop}

@@ -52,6 +52,11 @@ class LabelColumns:
         self.categories = tuple(known or found)
         self.columns = list(dict.fromkeys(label.column for label in self._labels))
         self._softmax = softmax
+        # For later files, where `y=0` must not be taken to speak of a column `label_y`.
+        self.flags = [
+            f"{one.column}={one.positive}" if one.positive and is_label(one.column) else flag
+            for flag, one in zip(asked, self._labels, strict=True)
+        ]
         self._unseen = {label for label in self._labels if label.positive is not None}
 
     def read(self, chunk: Chunk) -> Bytes:
