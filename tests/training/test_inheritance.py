@@ -172,3 +172,12 @@ def test_replay_finds_its_labels_as_training_did(penchant, tmp_path):
     for name, *flags in (("one", "--labels", "food"), ("cities", "--classes", "city")):
         penchant("train", name, file, *flags)
         assert penchant("replay", name, file, "--json").json["rows"] == 500
+
+
+def test_a_spec_file_ends_the_positive_value_of_before(train, penchant, tmp_path):
+    rows = shoppers(500).select("price", stayed="label_food")
+    train(rows, "--labels", "stayed=0")
+    (spec := tmp_path / "shop.toml").write_text('categories = ["stayed"]')
+    train(rows, "--spec", spec)
+    figures = penchant("evaluate", "shop@2", tmp_path / "rows.csv", "--json").json["categories"]
+    assert figures["stayed"]["positives"] == rows["stayed"].sum()

@@ -49,7 +49,7 @@ class Start:
         )
         # To remember. A fit to `label_*` columns, as in the archive, must not forget `y=no`.
         self.choices = self.examples.choices
-        if not choices.labels and choices.classes is None:
+        if self._inherits and not choices.labels and choices.classes is None:
             valued = [label for label in remembered.labels if "=" in label]
             self.choices = self.choices._replace(labels=valued)
 
