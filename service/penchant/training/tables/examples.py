@@ -129,12 +129,13 @@ class Examples:
     @cached_property
     def valued(self) -> set[str]:
         """The features that have a value in some row. After the batches, it seldom reads again."""
-        unseen = self.features.keys() - self._valued
-        columns = [column for column, name in self.names.items() if name in unseen]
-        for chunk in self.source.chunks(columns) if columns else ():
-            self._feature_columns(chunk)
-            if unseen <= self._valued:
-                break
+        for most in (1, None):  # One chunk settles most columns, so few are read to the end.
+            unseen = self.features.keys() - self._valued
+            columns = [column for column, name in self.names.items() if name in unseen]
+            for chunk in itertools.islice(self.source.chunks(columns), most) if columns else ():
+                self._feature_columns(chunk)
+                if unseen <= self._valued:
+                    break
         return self._valued
 
     def settle(self) -> None:
