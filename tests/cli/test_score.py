@@ -50,13 +50,17 @@ def test_formulas_stay_text_in_csv(score, tmp_path):
 @pytest.mark.parametrize("out", ["p.csv", "p.parquet"])
 def test_a_late_bad_row_leaves_the_old_output(score, tmp_path, out):
     (tmp_path / out).write_text("old")
-    assert "line 5, column 'age'" in score(ROWS + "4,Nice,young,w\n", out).err
+    refusal = score(ROWS + "4,Nice,young,w\n", out).err
+    assert "line 5, column 'age'" in refusal
+    assert "--" not in refusal  # It has no flag that would help.
     assert (tmp_path / out).read_text() == "old"
     assert {path.name for path in tmp_path.iterdir()} == {out, "rows.csv", "registry"}
 
 
 def test_missing_features_are_named(score):
-    assert "lacks 'age'" in score("id,city\n1,Paris\n", "p.csv").err
+    for rows in ("id,city\n1,Paris\n", "id,city,age\n1,Paris,\n2,Lyon,n/a\n"):
+        assert "no value for 'age'" in score(rows, "p.csv").err
+    assert not score("id,city,age\n1,Paris,\n2,Lyon,\n3,,40\n", "p.csv").err
     assert "none of the model's features" in score("id,town\n1,Paris\n", "p.csv").err
 
 

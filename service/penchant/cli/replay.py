@@ -59,9 +59,15 @@ def replay(
     from penchant.registry.registry import Registry
     from penchant.registry.releasing import publish
     from penchant.registry.spec_file import read_spec_file
-    from penchant.training.dataset import used_features
+    from penchant.training.dataset import reading_notes, used_features
     from penchant.training.evaluation.gate import learned_by
-    from penchant.training.inheritance import as_details, remembered_by, with_weight_and_time
+    from penchant.training.evaluation.table import aligned
+    from penchant.training.inheritance import (
+        as_details,
+        remembered_by,
+        with_labels,
+        with_weight_and_time,
+    )
     from penchant.training.replay import replay
     from penchant.training.tables.examples import Examples
     from penchant.training.tables.formats import open_table
@@ -77,6 +83,7 @@ def replay(
         manifest = registry.manifest(name, loaded.version)
         before, remembered = learned_by(manifest), remembered_by(manifest)
         source, declared = open_table(file), model.encoder.features()
+        flags = with_labels(flags, remembered, source, model.categories)
         flags, _ = with_weight_and_time(flags, remembered, source, used_features(model))
         examples = Examples(source, flags, declared, model.categories, softmax=model.spec.softmax)
     else:
@@ -85,7 +92,7 @@ def replay(
         model = Model(replace(spec, categories=examples.categories, softmax=examples.softmax))
         start, before, remembered = "a new model", None, choices()
     if labels or classes:
-        remembered = remembered._replace(labels=flags.labels, classes=flags.classes)
+        remembered = remembered._replace(labels=examples.choices.labels, classes=flags.classes)
     # Or online learning, and the next fit, would take up what was dropped.
     dropped = {examples.source.column(column, "--drop") for column in flags.drop}
     unknown = sorted(dropped - model.encoder.features().keys())
@@ -95,7 +102,7 @@ def replay(
 
     with progress("Learning", as_json) as show:
         rows, unlabelled, measures, learned, notes = replay(model, examples, before, show)
-    notes += examples.notes
+    notes += reading_notes(model, examples)
     figures = {
         "rows": rows,
         "log_loss": _mean([category.log_loss for category in measures.values()]),
@@ -113,7 +120,7 @@ def replay(
     for kind in ("token", "number"):
         if names := [feature for feature in kinds if kinds[feature] == kind]:
             lines.append(f"{kind.title()}s: {listing(names, 40)}")
-    lines += ["", *_table(measures), "", *notes, str(published)]
+    lines += ["", aligned(_rows(measures)), "", *notes, str(published)]
     facts = published._asdict() | figures | {"unlabelled_rows": unlabelled, "kinds": kinds}
     facts["notes"] = notes
     report(as_json, facts, "\n".join(lines))
@@ -124,11 +131,9 @@ def _mean(figures: list[float | None]) -> float | None:
     return statistics.fmean(known) if known else None
 
 
-def _table(measures: dict[str, "Measures"]) -> list[str]:
-    width = max(map(len, ["category", *measures]))
-    lines = [f"{'category':{width}}   log loss        AUC  predicted   observed"]
+def _rows(measures: dict[str, "Measures"]) -> list[list[str]]:
+    rows = [["category", "log loss", "AUC", "predicted", "observed"]]
     for name, found in measures.items():
         figures = (found.log_loss, found.auc, found.predicted, found.observed)
-        cells = ["-" if figure is None else f"{figure:.4f}" for figure in figures]
-        lines.append(f"{name:{width}}" + "".join(f"{cell:>11}" for cell in cells))
-    return lines
+        rows.append([name, *("-" if figure is None else f"{figure:.4f}" for figure in figures)])
+    return rows

@@ -1,6 +1,5 @@
 """A file read whole, for `train` and `evaluate`: its examples, and each row's weight and time."""
 
-import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from penchant.model.learning import UNLABELLED
 from penchant.model.model import Scorer
 from penchant.model.spec import Feature
 from penchant.training.evaluation.measures import Predictions
-from penchant.training.inheritance import with_weight_and_time
+from penchant.training.inheritance import with_labels, with_weight_and_time
 from penchant.training.parallel import in_parallel
 from penchant.training.tables.batch import Batch, join_batches
 from penchant.training.tables.cells import as_numbers
@@ -69,13 +68,22 @@ def _taken(features: pl.DataFrame, rows: Integers) -> pl.DataFrame:
     return features[rows] if features.width else features
 
 
-def missing_features(scorer: Scorer, given: Collection[str], table: str | Path) -> list[str]:
-    """Those that a table lacks. One that lacks them all is surely the wrong table."""
-    wanted = used_features(scorer)
-    missing = [name for name in wanted if name not in given]
-    if missing and len(missing) == len(wanted):
-        raise Invalid(f"{table} has none of the model's features: {listing(missing)}")
-    return missing
+def check_features(scorer: Scorer, given: Collection[str], table: str | Path) -> None:
+    """A table that lacks them all is surely the wrong table."""
+    wanted = list(used_features(scorer))
+    if wanted and not any(name in given for name in wanted):
+        raise Invalid(f"{table} has none of the model's features: {listing(wanted)}")
+
+
+def missing_features(scorer: Scorer, examples: Examples) -> list[str]:
+    """Those of the model or of the file that no row gave a value. Ask after the reading."""
+    names = dict.fromkeys([*used_features(scorer), *examples.names.values()])
+    return [name for name in names if name not in examples.valued]
+
+
+def reading_notes(scorer: Scorer, examples: Examples) -> list[str]:
+    missing = missing_features(scorer, examples)
+    return examples.notes + [f"No value was read for {listing(missing)}."] * bool(missing)
 
 
 def used_features(scorer: Scorer) -> dict[str, Feature]:
@@ -88,57 +96,45 @@ def examples_for(
     """A file as the first of `scorers` reads it, with the columns that the others need too.
 
     Unless asked otherwise, its labels, weights and times are found as they were in training.
-    The notes say so, and name the features that it lacks.
+    The notes say so.
     """
     model, source = scorers[0], open_table(path)
     features: dict[str, Feature] = {}
     for scorer in reversed(scorers):
         features |= used_features(scorer)
+    asked = with_labels(asked, remembered, source, model.categories)
     asked, notes = with_weight_and_time(asked, remembered, source)
-
-    def read_with(choices: Choices) -> Examples:
-        softmax = model.spec.softmax
-        return Examples(
-            source, choices, features, model.categories, softmax=softmax, only_declared=True
-        )
-
-    examples = None
-    if not asked.labels and asked.classes is None:
-        with contextlib.suppress(Invalid):  # This file may name its labels in the usual way.
-            examples = read_with(
-                asked._replace(labels=remembered.labels, classes=remembered.classes)
-            )
-    examples = examples or read_with(asked)
-    if missing := missing_features(model, examples.features, path):
-        notes.append(f"The file gives no value for the features {listing(missing)}.")
+    examples = Examples(
+        source, asked, features, model.categories, softmax=model.spec.softmax, only_declared=True
+    )
+    check_features(model, examples.features, path)
     return examples, notes
 
 
-def read_dataset(
-    examples: Examples, weight: str | None, time: str | None, show: Callable[[float], None]
-) -> Dataset:
-    """`weight` and `time` name columns that `examples` keeps. The time is `as_of` by default."""
-
+def read_dataset(examples: Examples, show: Callable[[float], None]) -> Dataset:
     def batches() -> Iterator[Batch]:
         for batch in examples.batches():
             show(examples.source.fraction)
             yield batch
 
     table = join_batches(batches())
-    weights = row_weights(table, weight) if weight else np.ones(table.size)
-    weights = weights * (table.labels != UNLABELLED).any(axis=1)
+    weights = row_weights(table, examples.choices.weight)
     if not weights.any():
         raise Invalid(f"{examples.source.path} has no row with a label and a weight above 0")
-    stamps = table.extras.get_column(time or TIME, default=None)
+    stamps = table.extras.get_column(examples.choices.time or TIME, default=None)
     return Dataset(
         table, weights, None if stamps is None else as_times_or_order(stamps, table.places)
     )
 
 
-def row_weights(table: Batch, column: str) -> Floats:
+def row_weights(table: Batch, column: str | None) -> Floats:
+    """A row without a label weighs nothing."""
+    is_labelled: Floats = (table.labels != UNLABELLED).any(axis=1).astype(np.float64)
+    if not column:
+        return is_labelled
     cells = table.extras.get_column(column)
     weights = as_numbers(cells, table.places)
     usable = ((weights == 0) | weights.is_between(*_WEIGHT_RANGE)).fill_null(False)
     reason = "is not a weight; use 0, or a number from {:g} to {:g}".format(*_WEIGHT_RANGE)
     table.places.refuse(cells, ~usable, reason)
-    return weights.to_numpy()
+    return np.where(is_labelled, weights.to_numpy(), 0.0)

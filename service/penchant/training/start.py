@@ -11,7 +11,7 @@ from penchant.registry.releasing import categories_of
 from penchant.training import inheritance
 from penchant.training.run import spec_for
 from penchant.training.tables.examples import Choices, Examples
-from penchant.training.tables.source import Source
+from penchant.training.tables.source import Source, listing
 
 
 class Start:
@@ -22,14 +22,15 @@ class Start:
     ) -> None:
         self.notes: list[str] = []
         release = models.newest_release(name)
+        self._released = categories_of(models, name, release) if release else ()
         self._inherits = release is not None and declared is None
         self._spec = declared or Spec(())
-        outcomes, choices = self._spec.categories, asked
+        outcomes, choices, remembered = self._spec.categories, asked, Choices()
         if release:
             remembered = inheritance.remembered_by(models.manifest(name, release.version))
             if self._inherits:
                 choices = inheritance.with_labels(asked, remembered, source)
-                outcomes = categories_of(models, name, release)
+                outcomes = self._released
                 live = models.load(f"{name}@{release.version}", Scorer).model
                 released = replace(live.spec, categories=outcomes, features=live.encoder.features())
                 self._spec = inheritance.inherited_spec(released, source, choices)
@@ -46,6 +47,11 @@ class Start:
             softmax=self._spec.softmax,
             outcomes=outcomes,
         )
+        # To remember. A fit to `label_*` columns, as in the archive, must not forget `y=no`.
+        self.choices = self.examples.choices
+        if self._inherits and not choices.labels and choices.classes is None:
+            valued = [label for label in remembered.labels if "=" in label]
+            self.choices = self.choices._replace(labels=valued)
 
     def spec(self, crosses: Sequence[Sequence[str]]) -> Spec:
         """Once every column's kind is known."""
@@ -53,4 +59,6 @@ class Start:
         if self._inherits:
             spec, notes = inheritance.narrowed(spec, self.examples)
             self.notes += notes
+        if lost := [name for name in self._released if name not in self.examples.categories]:
+            self.notes.append(f"Of the released categories, this version lacks {listing(lost)}.")
         return spec_for(self.examples, spec, crosses, self.examples.choices.left_out)
