@@ -63,12 +63,20 @@ def test_the_weights_and_times_are_found_as_before(facts, tmp_path, between):
     facts("train", WEIGHTED, "--weight", "w", "--time", "day")
     (tmp_path / "shop.toml").write_text("max_weights = 5000")
     if between == "replay":
-        assert facts("replay", WEIGHTED, "--promote")["kinds"] == {"x": "token"}
+        assert facts("replay", WEIGHTED, "--drop", "w", "--promote")["kinds"] == {"x": "token"}
     flags = {"spec": ("--spec", tmp_path / "shop.toml"), "streamed": ("--memory", 0)}
     again = facts("train", WEIGHTED, *flags.get(between, ()), "--promote", "--force")
     assert (again["kinds"], again["held_out_since"]) == ({"x": "token"}, "8")
     assert load("shop").predict({"x": "a", "w": 1})["a"] == pytest.approx(0.75, abs=1e-3)
     assert "Column 'w' gives each row's weight" in again["notes"][0]
+
+
+def test_replay_refuses_weights_that_it_would_not_heed(facts, penchant, tmp_path):
+    facts("train", WEIGHTED, "--weight", "w", "--time", "day")
+    refusal = penchant("replay", "shop", tmp_path / "rows.csv")
+    assert refusal.code == 1
+    assert "is a weight, but replay counts each row once" in refusal.err
+    assert facts("replay", WEIGHTED.with_columns(w=1))["kinds"] == {"x": "token"}
 
 
 @pytest.mark.parametrize(

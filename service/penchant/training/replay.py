@@ -9,11 +9,12 @@ import polars as pl
 
 from penchant import limits
 from penchant.errors import Invalid
-from penchant.model.compiled import Floats
+from penchant.model.compiled import Flags, Floats
 from penchant.model.learning import UNLABELLED
 from penchant.model.model import Model
 from penchant.model.quality import Measures, Quality
 from penchant.model.rows import Rows
+from penchant.training.dataset import row_weights
 from penchant.training.evaluation import gate
 from penchant.training.evaluation.fingerprint import Fingerprint, summed_features
 from penchant.training.evaluation.sample import Sample
@@ -93,6 +94,13 @@ class _Trail:
         return None
 
 
+def _refuse_weights(batch: Batch, column: str, labelled: Flags) -> None:
+    """Learned without their weights, sampled negatives would inflate every probability."""
+    uneven = pl.Series(labelled & (row_weights(batch, column) != 1))
+    reason = "is a weight, but replay counts each row once; use train, or --drop the column"
+    batch.places.refuse(batch.extras.get_column(column), uneven, reason)
+
+
 def replay(
     model: Model, examples: Examples, before: gate.Learned | None, show: Callable[[float], None]
 ) -> Replayed:
@@ -109,6 +117,8 @@ def replay(
     def labelled() -> Iterator[tuple[int, Batch, Rows, list[str]]]:
         for whole, rows in packed_batches(examples, summed_features):
             chosen = (whole.labels != UNLABELLED).any(axis=1)
+            if column := examples.choices.weight:
+                _refuse_weights(whole, column, chosen)
             names = [name for name in examples.names.values() if name in examples.features]
             trail.add(whole, batch := whole.only(chosen), rows, names)
             yield whole.size, batch, rows.only(chosen), names
