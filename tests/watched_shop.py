@@ -116,13 +116,14 @@ class WatchedShop:
             packed, categories = [pack(features[row]) for row in rows], arm.model.categories
             impressions, policy = [], release.policy_of(arm.line)
             for row, own, served in zip(rows, packed, arm.model.predict(Rows.join(packed))):  # noqa: B905
-                named, shown = dict(zip(categories, served.tolist(), strict=True)), None
-                if decide:
-                    shown = policy.decide(named, None, None, ids[row])[1]
+                shown = (
+                    policy.decide(categories, served, None, None, ids[row])[1] if decide else None
+                )
                 split = split_of(release, keys[row])
                 impressions.append(Impression(ids[row], own, served.tobytes(), shown, split))
                 liked = itertools.compress(CATEGORIES, clicks[row])
-                if clicked := [one for one in liked if one in (named if shown is None else shown)]:
+                seen = categories if shown is None else shown
+                if clicked := [one for one in liked if one in seen]:
                     feedback.append({"id": ids[row], "clicked": clicked})
             blocks.append(seal(Block(arm.line, categories, impressions)))
         self._advance([msgspec.json.encode(feedback)], blocks)

@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypedDict, overload
+from typing import Any, TypedDict, TypeVar, overload
 
 import msgspec
+import numpy as np
 
 from penchant.durations import parse_window
 from penchant.errors import Invalid
@@ -24,6 +25,7 @@ from penchant.registry.releasing import publish
 
 Location = str | os.PathLike[str]
 
+_Value = TypeVar("_Value")
 _MAPPINGS = (dict, Mapping)  # A dict is much quicker to recognise.
 _PLAIN = frozenset({str, float, int, bool, list, type(None)})
 
@@ -51,6 +53,7 @@ class LocalModel:
         revision: int = 0,
     ) -> None:
         self._model, self._origin = model, origin
+        self._all_true = dict.fromkeys(model.categories, True)
         self.policy, self.version, self.revision = policy or Policy(), version, revision
 
     def __repr__(self) -> str:
@@ -68,7 +71,7 @@ class LocalModel:
         """Each category's probability, for one mapping of features or for each of many."""
         if not isinstance(features, _MAPPINGS):
             return [self._named(row) for row in self.predict_proba(features).tolist()]
-        return self._named(self._model.predict(Rows.join([_packed(features)])).tolist()[0])
+        return self._named(self._predict_one(features).tolist())
 
     def predict_proba(self, rows: Any) -> Floats:
         """A row of probabilities for each row of a pandas or polars frame, or each mapping."""
@@ -103,9 +106,13 @@ class LocalModel:
             msgspec.convert((bars, top_k), _Choice)
         except (TypeError, ValueError):
             raise Invalid("thresholds are from 0 to 1, and top_k is 1 or more") from None
-        probabilities = self.predict(features)
-        decisions, selected, _ = self.policy.decide(probabilities, bars, top_k, None)
-        return {"probabilities": probabilities, "decisions": decisions, "selected": [*selected]}
+        probabilities = self._predict_one(features)
+        passed, selected, _ = self.policy.decide(self.categories, probabilities, bars, top_k, None)
+        return {
+            "probabilities": self._named(probabilities.tolist()),
+            "decisions": self._named(map(bool, passed)) if 0 in passed else self._all_true.copy(),
+            "selected": [*selected],
+        }
 
     def save(
         self,
@@ -125,8 +132,15 @@ class LocalModel:
         """Write the portable weights file."""
         write_portable(Path(file), self._model, self.policy.thresholds)
 
-    def _named(self, probabilities: list[float]) -> dict[str, float]:
-        return dict(zip(self._model.spec.categories, probabilities))  # noqa: B905, for speed
+    def _predict_one(self, features: Features) -> Floats:
+        out = np.empty((1, len(self._all_true)))
+        self._model.predict_into(Rows.join([_packed(features)]), out)
+        return out.ravel()
+
+    def _named(self, values: Iterable[_Value]) -> dict[str, _Value]:
+        named: dict[str, Any] = self._all_true.copy()  # A new dict would grow several times.
+        named.update(zip(self._all_true, values))  # noqa: B905, for speed
+        return named
 
 
 def load(source: Location, registry: Location | None = None) -> LocalModel:

@@ -1,10 +1,18 @@
 from collections import Counter
+from itertools import compress
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from penchant.model.policy import Policy
 
 CHANCES = {"food": 0.6, "film": 0.3, "toys": 0.5, "pets": 0.1}
+
+
+def decide(policy, chances, *rest):
+    return policy.decide(tuple(chances), np.array([*chances.values()]), *rest)
 
 
 @pytest.mark.parametrize(
@@ -19,16 +27,31 @@ CHANCES = {"food": 0.6, "film": 0.3, "toys": 0.5, "pets": 0.1}
     ],
 )
 def test_thresholds_decide_and_top_k_cuts(policy, thresholds, top_k, true, selected):
-    decisions, chances, explored = policy.decide(CHANCES, thresholds, top_k, "id")
-    assert [name for name in CHANCES if decisions[name]] == true
+    decisions, chances, explored = decide(policy, CHANCES, thresholds, top_k, "id")
+    assert list(compress(CHANCES, decisions)) == true
     assert (list(chances), explored) == (selected, None)
+
+
+@given(
+    st.lists(st.sampled_from([0.0, 0.5, 0.75, 1.0]) | st.floats(0, 1), min_size=1, max_size=30),
+    st.none() | st.integers(1, 32) | st.just(2**70),
+    st.sampled_from([None, {"c0": 0.0}]),
+)
+def test_the_selected_are_the_first_of_a_full_sort(values, top_k, thresholds):
+    chances = {f"c{at}": value for at, value in enumerate(values)}
+    bars = dict.fromkeys(chances, -1 if top_k and not thresholds else 0.5) | (thresholds or {})
+    passed = [name for name in chances if chances[name] > bars[name]]
+    expected = sorted(passed, key=chances.get, reverse=True)[:top_k]
+    assert list(decide(Policy(), chances, thresholds, top_k, None)[1]) == expected
+    seeded = decide(Policy(), chances, thresholds, top_k, "id")[1]
+    assert [chances[name] for name in seeded] == [chances[name] for name in expected]
 
 
 @pytest.mark.parametrize("top_k", [None, 2])
 def test_each_category_is_shown_as_often_as_its_recorded_chance(top_k):
     policy, shown, recorded = Policy(explore=0.3), Counter(), {}
     for id_ in range(20_000):
-        _, chances, explored = policy.decide(CHANCES, None, top_k, str(id_))
+        _, chances, explored = decide(policy, CHANCES, None, top_k, str(id_))
         assert len(chances) == (top_k or 1 + (explored is not None))
         assert explored in (None, list(chances)[-1])
         shown.update(chances.keys())
@@ -41,7 +64,9 @@ def test_each_category_is_shown_as_often_as_its_recorded_chance(top_k):
 
 def test_the_id_seeds_exploration_and_breaks_ties():
     policy, tied = Policy(explore=0.5), dict.fromkeys(CHANCES, 0.5)
-    assert policy.decide(tied, None, 1, "a") == policy.decide(tied, None, 1, "a")
-    firsts = Counter(next(iter(Policy().decide(tied, None, 1, str(id_))[1])) for id_ in range(2000))
+    assert decide(policy, tied, None, 1, "a") == decide(policy, tied, None, 1, "a")
+    firsts = Counter(
+        next(iter(decide(Policy(), tied, None, 1, str(id_))[1])) for id_ in range(2000)
+    )
     assert min(firsts[name] for name in tied) > 400
-    assert Policy(explore=1).decide(CHANCES, None, 1, None)[2] is None
+    assert decide(Policy(explore=1), CHANCES, None, 1, None)[2] is None

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from penchant.model.policy import Policy
 from tests.online.folding import PARIS, WINDOW, Folding
 
-EIGHTEEN = [f"c{category}" for category in range(18)]
+EIGHTEEN = tuple(f"c{category}" for category in range(18))
 ONE_JOINED = {"impression.learned": 1, "click.learned": 1}
 
 
@@ -169,9 +169,9 @@ def test_a_new_model_that_only_decides_learns_every_category_and_finds_the_best(
     shop, chance, policy = Folding(EIGHTEEN), random.Random(1), Policy(explore=0.05)
     rates = dict.fromkeys(EIGHTEEN, 0.025) | {"c11": 0.06}
     for round_ in range(1500):
-        probabilities = shop.predict()
+        probabilities = np.array([*shop.predict().values()])
         for id_ in (f"{round_}-{one}" for one in range(20)):
-            selected = policy.decide(probabilities, None, 2, id_)[1]
+            selected = policy.decide(EIGHTEEN, probabilities, None, 2, id_)[1]
             shop.show(id_, shown=selected)
             shop.click(id_, *(name for name in selected if chance.random() < rates[name]))
         shop.wait(1)

@@ -1,7 +1,6 @@
 """`explain`: what `predict` answers, with each feature's share of each logit."""
 
-from collections.abc import Iterable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -9,11 +8,12 @@ from msgspec import Meta
 
 from penchant.api.arms import answer_each
 from penchant.api.features import decoded
-from penchant.api.scoring import PredictRequest
+from penchant.api.scoring import PredictRequest, writer_for
 from penchant.api.service import Service
 from penchant.errors import Invalid
 from penchant.model import explaining
 from penchant.model.model import Scorer
+from penchant.model.objects import ObjectWriter
 from penchant.model.rows import Rows
 from penchant.model.spec import check_categories
 from penchant.online.bodies import BodyDecoder
@@ -31,7 +31,6 @@ class ExplainRequest(PredictRequest, gc=False):
     ] = "feature"
 
 
-_Value = TypeVar("_Value")
 _decode = BodyDecoder(ExplainRequest)
 
 
@@ -41,48 +40,44 @@ def explain(service: Service, name: str, body: bytes) -> bytes:
 
     def explained(replica: Replica[Scorer], request: ExplainRequest) -> Explanation:
         nonlocal room
-        reply = _explained(replica, request, room)
-        room -= sum(map(len, reply.contributions.values()))
+        reply, room = _explained(replica, request, room)
         return reply
 
     return msgspec.json.encode(answer_each(serving, _decode(body), explained))
 
 
-def _explained(replica: Replica[Scorer], request: ExplainRequest, room: int) -> Explanation:
+def _explained(
+    replica: Replica[Scorer], request: ExplainRequest, room: int
+) -> tuple[Explanation, int]:
+    """The reply, and for how many more contributions there is room after it."""
     model = replica.model
-    columns = {category: column for column, category in enumerate(model.categories)}
     if request.categories:
-        check_categories(request.categories, columns, "categories")
-        columns = {category: columns[category] for category in request.categories}
+        check_categories(request.categories, model.categories, "categories")
+    asked = dict.fromkeys(request.categories or model.categories)
     features = decoded(request.features)
     try:
         probabilities = model.predict(Rows.of([features]))[0]
     except Invalid as error:
         raise Invalid(str(error), "features", *error.field[1:]) from None
     intercepts, names, shares, unknown = explaining.explain(model, features, request.by)
-    if len(names) * len(columns) > room:
+    if (room := room - len(names) * len(asked)) < 0:
         raise Invalid(
             f"a reply holds at most {MOST_CONTRIBUTIONS:,} contributions; "
             "ask for fewer `categories`, or send a shorter array"
         )
 
-    wanted = list(columns.values())
-    totals = np.array([probabilities, intercepts + shares.sum(axis=0), intercepts])[:, wanted]
-    shares = shares.T[wanted]
-    order = np.argsort(-np.abs(shares), kind="stable")
-    ranked = np.array(names, object)[order].tolist(), np.take_along_axis(shares, order, 1).tolist()
-
-    def by_category(values: Iterable[_Value]) -> dict[str, _Value]:
-        return dict(zip(columns, values, strict=True))
-
-    chances, logits, starts = map(by_category, totals.tolist())
+    by_category, by_name = writer_for(model.categories), ObjectWriter(names)
+    columns, logits = by_category.places_of(asked), intercepts + shares.sum(axis=0)
+    shares = shares.T[columns]
+    order = (-np.abs(shares)).argsort(kind="stable")
+    ranked = map(by_name.write, shares[np.arange(len(shares))[:, None], order], order)
     return Explanation(
         id=request.id,
         version=replica.version,
         revision=replica.state.revision,
-        probabilities=chances,
-        logits=logits,
-        intercepts=starts,
-        contributions=by_category(map(dict, map(zip, *ranked))),
+        probabilities=by_category.write(probabilities[columns], columns),
+        logits=by_category.write(logits[columns], columns),
+        intercepts=by_category.write(intercepts[columns], columns),
+        contributions=dict(zip(asked, ranked, strict=True)),
         unknown_features=unknown,
-    )
+    ), room

@@ -1,8 +1,7 @@
 """`predict` and `decide`: a JSON body in, a JSON body out, with nothing awaited between."""
 
 import functools
-from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 import numpy as np
@@ -14,6 +13,7 @@ from penchant.api.service import Service
 from penchant.api.traffic import Answers
 from penchant.errors import Invalid
 from penchant.model.compiled import Floats
+from penchant.model.objects import ObjectWriter
 from penchant.model.policy import Probability, TopK
 from penchant.model.rows import Rows
 from penchant.model.spec import check_categories
@@ -48,6 +48,7 @@ class DecideRequest(PredictRequest, gc=False):
 _Request = TypeVar("_Request", bound=PredictRequest)
 _decode_predict, _decode_decide = BodyDecoder(PredictRequest), BodyDecoder(DecideRequest)
 _encode = msgspec.json.Encoder().encode
+writer_for = functools.lru_cache(256)(ObjectWriter)
 
 
 def predict(service: Service, name: str, body: bytes) -> bytes:
@@ -128,50 +129,32 @@ def _reply(
     follower: Follower, serving: Serving, requests: list[_Request], scored: Scored, answers: Answers
 ) -> list[Prediction]:
     """Answer each request, and record those that are impressions."""
-    release, categories, version = serving.release, scored.categories, scored.version
-    served, width = scored.probabilities.tobytes(), 8 * len(categories)
-    by_category, on_trial = _object_of(categories), len(release.arms) > 1
+    release, categories = serving.release, scored.categories
+    writer, on_trial = writer_for(categories), len(release.arms) > 1
     replies: list[Prediction] = []
     impressions, size = [], 0
-    for row, values in enumerate(scored.probabilities.tolist()):
-        request, shown = requests[row], None
-        id_ = None if request.id is None else str(request.id)
+    for row, request in enumerate(requests):
+        id_, served = None if request.id is None else str(request.id), scored.probabilities[row]
+        shown, names, asked, places = None, categories, served, None
+        if request.categories:
+            shown = dict.fromkeys(request.categories, 1.0)
+            names, places = tuple(shown), writer.places_of(shown)
+            asked = served[places]
+        head = request.id, scored.version, scored.revision, writer.write(asked, places)
         if isinstance(request, DecideRequest):
-            probabilities = _asked_for(request, categories, values)
-            decisions, shown, explored = release.policy_of(scored.line).decide(
-                probabilities, request.thresholds, request.top_k, id_
+            passed, shown, explored = release.policy_of(scored.line).decide(
+                names, asked, request.thresholds, request.top_k, id_
             )
             answers.note_decision(shown)
-            head = request.id, version, scored.revision, probabilities
+            decisions = writer.write(passed, places)
             replies.append(Decision(*head, decisions, list(shown), explored))
-        elif request.categories:
-            probabilities = _asked_for(request, categories, values)
-            shown = dict.fromkeys(probabilities, 1.0)
-            replies.append(Prediction(request.id, version, scored.revision, probabilities))
         else:
-            replies.append(Prediction(request.id, version, scored.revision, by_category(*values)))
+            replies.append(Prediction(*head))
         if id_ is not None and release.window:
-            features, own = scored.rows[row], served[row * width : (row + 1) * width]
+            features = scored.rows[row]
             split = split_of(release, request.arm_key) if on_trial else None
-            impressions.append(Impression(id_, features, own, shown, split))
-            size += len(features) + width
+            impressions.append(Impression(id_, features, served.tobytes(), shown, split))
+            size += len(features) + served.nbytes
     if impressions:
         follower.outbox.record(scored.line, categories, impressions, size)
     return replies
-
-
-def _asked_for(
-    request: PredictRequest, categories: tuple[str, ...], values: list[float]
-) -> dict[str, float]:
-    every = dict(zip(categories, values))  # noqa: B905 - `strict` is slow.
-    return {name: every[name] for name in request.categories} if request.categories else every
-
-
-@functools.lru_cache(256)
-def _object_of(categories: tuple[str, ...]) -> Callable[..., Any]:
-    """Makes what encodes as a dict of these keys would, in half the time."""
-    fields = {f"field_{at}": category for at, category in enumerate(categories)}
-    try:
-        return msgspec.defstruct("Probabilities", fields, rename=fields, gc=False)
-    except ValueError:  # A struct's keys cannot need escapes.
-        return lambda *values: dict(zip(categories, values, strict=True))

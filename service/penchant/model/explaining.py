@@ -5,13 +5,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from penchant.model.compiled import Floats, entry_point
+from penchant.model.compiled import Floats, Integers, entry_point, kernel
 from penchant.model.hashing import key_of
 from penchant.model.learning import SOURCE
 from penchant.model.model import Model, Scorer
 from penchant.model.rows import Features, Rows
-from penchant.model.table import MISSING
-from penchant.model.terms import CENTRE, RAW, SCALE, encode, scratch
+from penchant.model.scoring import add_terms
+from penchant.model.table import Lookup, find_each
+from penchant.model.terms import CENTRE, RAW, SCALE, Terms, encode, scratch
 from penchant.model.wording import describe
 
 Grouping = Literal["feature", "term"]
@@ -44,19 +45,24 @@ def explain(model: Scorer, features: Features, by: Grouping = "feature") -> Part
     count, unknown = _encode(layout, Rows.of([features]).data, 0, terms)
     if count < 0:
         count, unknown = _encode(layout, model.encoder.conform(features).data, 0, terms)
-    rows = model.table.rows(terms.keys[1:count])
-    shares = model.weights[rows] * np.where(rows == MISSING, 0.0, terms.values[1:count])[:, None]
     names = _names(model, count, by)
-    if len(places := dict(zip(dict.fromkeys(names), itertools.count()))) < len(names):
-        own = np.fromiter(map(places.get, names), np.int64, len(names))
-        order = own.argsort(kind="stable")
-        shares = np.add.reduceat(shares[order], own[order].searchsorted(range(len(places))))
-    return Parts(
-        model.weights[0].copy(),
-        list(places),
-        shares + 0.0,  # Not -0.
-        model.encoder.unknown_names(features) if unknown else [],
-    )
+    places = dict(zip(dict.fromkeys(names), itertools.count()))
+    own = np.fromiter(map(places.get, names), np.int64, len(names))
+    shares = np.zeros((len(places), len(model.categories)))
+    _share_out_directly(model.table.lookup, terms, own, shares)
+    unknown_names = model.encoder.unknown_names(features) if unknown else []
+    return Parts(model.weights[0].copy(), list(places), shares, unknown_names)
+
+
+@kernel
+def _share_out(weights: Lookup, terms: Terms, places: Integers, shares: Floats) -> None:
+    """Add w·x of each term after the intercept to the row of `shares` that `places` gives it."""
+    find_each(weights, terms.keys, 1, len(places) + 1, terms.rows)  # To fetch them all at once.
+    for at, place in enumerate(places):
+        add_terms(weights, terms, at + 1, at + 2, shares, place)
+
+
+_share_out_directly = entry_point(_share_out)
 
 
 def strongest(model: Model, category: str, top: int, feature: str | None = None) -> list[Weight]:

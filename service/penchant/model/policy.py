@@ -1,16 +1,25 @@
 """From probabilities to decisions."""
 
-from collections.abc import Iterable, Mapping
-from itertools import compress
+import math
+from array import array
+from collections.abc import Mapping, MutableSequence, Sequence
+from itertools import compress, repeat
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
+from penchant import limits
+from penchant.model.compiled import Floats, entry_point, kernel
 from penchant.model.hashing import key_of
 
 Probability = Annotated[float, Meta(ge=0, le=1)]
 TopK = Annotated[int, Meta(ge=1)]
 DEFAULT_THRESHOLD = 0.5
+
+# The standard library's arrays, as numpy takes longer to make one than the kernel takes to rank.
+_DEFAULT_BARS = array("d", [DEFAULT_THRESHOLD]) * limits.CATEGORIES
+_NO_BARS = array("d", [-math.inf]) * limits.CATEGORIES
+_PLACE = array("q", [0])
 
 
 class Policy(Struct, frozen=True):
@@ -21,34 +30,29 @@ class Policy(Struct, frozen=True):
 
     def decide(
         self,
-        probabilities: Mapping[str, float],
+        categories: tuple[str, ...],
+        probabilities: Floats,
         thresholds: Mapping[str, float] | None,
         top_k: int | None,
         impression: str | None,
-    ) -> tuple[dict[str, bool], dict[str, float], str | None]:
-        """The decisions; the selected, each with its chance of that; and the one that explores."""
+    ) -> tuple[bytearray, dict[str, float], str | None]:
+        """A 0 or 1 for each category; the selected, each with its chance; and the one explored."""
         top_k = top_k or self.top_k
-        bars = {**self.thresholds, **thresholds} if thresholds else self.thresholds
-        if top_k and not bars:
-            decisions = dict.fromkeys(probabilities, True)
-            selected = _likeliest(probabilities, probabilities, top_k, impression)
+        if given := {**self.thresholds, **thresholds} if thresholds else self.thresholds:
+            bars = array("d", [*map(given.get, categories, repeat(DEFAULT_THRESHOLD))])
         else:
-            bar = bars.get
-            decisions = {
-                name: p > bar(name, DEFAULT_THRESHOLD) for name, p in probabilities.items()
-            }
-            passed = compress(decisions, decisions.values())
-            selected = _likeliest(passed, probabilities, top_k, impression)
+            bars = _NO_BARS if top_k else _DEFAULT_BARS
+        decisions, selected = _likeliest(categories, probabilities, bars, top_k, impression)
 
         chances = dict.fromkeys(selected, 1.0)
-        if not self.explore or impression is None or len(selected) == len(probabilities):
+        if not self.explore or impression is None or len(selected) == len(categories):
             return decisions, chances, None
         last_place = selected[-1] if len(selected) == top_k else None
         if key_of(impression, 1) / 2**64 >= self.explore:
             if last_place is not None:
                 chances[last_place] -= self.explore
             return decisions, chances, None
-        others = [name for name in probabilities if name not in chances]
+        others = [name for name in categories if name not in chances]
         explored = others[key_of(impression, 2) % len(others)]
         if last_place is not None:
             del chances[last_place]
@@ -57,12 +61,42 @@ class Policy(Struct, frozen=True):
 
 
 def _likeliest(
-    names: Iterable[str], probabilities: Mapping[str, float], most: int | None, seed: str | None
-) -> list[str]:
-    """With a seed, ties fall at random."""
-    probability = probabilities.__getitem__
-    ranked = sorted(names, key=probability, reverse=True)
-    contenders = ranked[: most + 1] if most else ranked
-    if seed is not None and len(set(map(probability, contenders))) < len(contenders):
-        ranked.sort(key=lambda name: (-probability(name), key_of(name, key_of(seed))))
-    return ranked[:most]
+    names: tuple[str, ...],
+    probabilities: Floats,
+    bars: Sequence[float],
+    most: int | None,
+    seed: str | None,
+) -> tuple[bytearray, list[str]]:
+    """Which pass their bars, and the likeliest of those. With a seed, ties fall at random."""
+    most = most if most and most < len(names) else len(names)
+    passed, places = bytearray(len(names)), _PLACE * (most + 2)
+    count, is_tied = _rank_directly(probabilities, bars, passed, places)
+    if is_tied and seed is not None:
+        salt, pairs = key_of(seed), zip(probabilities.tolist(), names, strict=True)
+        ranked = sorted((-p, key_of(name, salt), name) for p, name in compress(pairs, passed))
+        return passed, [name for _, _, name in ranked[:most]]
+    return passed, [names[at] for at in places[:count]]
+
+
+@kernel
+def _rank(
+    probabilities: Floats, bars: Sequence[float], passed: bytearray, places: MutableSequence[int]
+) -> tuple[int, bool]:
+    """Fill `passed`, and all but two of `places` with the likeliest of those, by insertion.
+
+    Returns how many it placed, and whether any ties with the next, placed or not.
+    """
+    count, is_tied = 0, False
+    for category, p in enumerate(probabilities):
+        passed[category] = p > bars[category]
+        if passed[category]:
+            at, count = count, min(count + 1, len(places) - 1)
+            while at and probabilities[places[at - 1]] < p:
+                places[at], at = places[at - 1], at - 1
+            places[at] = category
+    for at in range(1, count):
+        is_tied |= probabilities[places[at]] == probabilities[places[at - 1]]
+    return min(count, len(places) - 2), is_tied
+
+
+_rank_directly = entry_point(_rank)

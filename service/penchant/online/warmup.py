@@ -5,6 +5,8 @@ import numpy as np
 from penchant.model.explaining import explain
 from penchant.model.json_rows import pack_plain
 from penchant.model.model import Model
+from penchant.model.objects import ObjectWriter
+from penchant.model.policy import Policy
 from penchant.model.quality import Quality
 from penchant.model.ranking import Candidates
 from penchant.model.rows import Rows
@@ -20,7 +22,9 @@ _ROWS = Rows.of([{"number": "1", "token": "a"}])
 def warm_scoring() -> None:
     scorer = Model(_SPEC).twin()
     scorer.table.reserve(100, 0)
-    scorer.predict(_ROWS)
+    probabilities, writer = scorer.predict(_ROWS)[0], ObjectWriter(_SPEC.categories)
+    writer.write(probabilities)
+    writer.write(Policy().decide(_SPEC.categories, probabilities, None, None, None)[0])
     PlainEvents(_SPEC.categories, False).read([])
     explain(scorer, {"number": 1})
     Candidates(pack_plain([b"{}", b"{}"])).predict(scorer)
