@@ -11,11 +11,13 @@ import numpy as np
 
 from penchant.durations import parse_window
 from penchant.errors import Invalid
-from penchant.model.compiled import Floats
+from penchant.model.compiled import Floats, entry_point
 from penchant.model.model import Model
 from penchant.model.policy import Policy, Probability, TopK
 from penchant.model.rows import Features, Rows, pack
+from penchant.model.scoring import score
 from penchant.model.spec import check_categories
+from penchant.model.terms import scratch
 from penchant.moments import moment_token
 from penchant.registry.policies import policy_for
 from penchant.registry.portable import read_portable, write_portable
@@ -28,6 +30,8 @@ Location = str | os.PathLike[str]
 _Value = TypeVar("_Value")
 _MAPPINGS = (dict, Mapping)  # A dict is much quicker to recognise.
 _PLAIN = frozenset({str, float, int, bool, list, type(None)})
+_AT_START = np.zeros(1, np.int64)
+_score = entry_point(score)
 
 
 class Decision(TypedDict):
@@ -101,7 +105,7 @@ class LocalModel:
         bars = None
         try:
             if thresholds:
-                check_categories(thresholds, self.categories, "thresholds")
+                check_categories(thresholds, self._all_true, "thresholds")
                 bars = {name: float(bar) for name, bar in thresholds.items()}
             msgspec.convert((bars, top_k), _Choice)
         except (TypeError, ValueError):
@@ -133,9 +137,12 @@ class LocalModel:
         write_portable(Path(file), self._model, self.policy.thresholds)
 
     def _predict_one(self, features: Features) -> Floats:
-        out = np.empty((1, len(self._all_true)))
-        self._model.predict_into(Rows.join([_packed(features)]), out)
-        return out.ravel()
+        """Straight to the kernel if the row fits: the way for many takes as long as scoring it."""
+        model, row, out = self._model, _packed(features), np.empty((1, len(self._all_true)))
+        layout, weights, data = model.encoder.layout, model.table.lookup, np.frombuffer(row, "B")
+        if _score(layout, weights, model.spec.softmax, data, _AT_START, 0, scratch.terms, out)[0]:
+            return out.ravel()
+        return model.predict(Rows.join([row])).ravel()
 
     def _named(self, values: Iterable[_Value]) -> dict[str, _Value]:
         named: dict[str, Any] = self._all_true.copy()  # A new dict would grow several times.
