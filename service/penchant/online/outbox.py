@@ -74,6 +74,9 @@ class Outbox:
         self._wake.set()
 
     def run(self, stop: threading.Event) -> None:
+        # glibc keeps freed memory up to twice the largest block that it has freed. Otherwise each
+        # flush would give its pages back to the system, and the next would wait for new ones.
+        bytes(4 * ENTRY_BYTES)
         flushes = Every(_FLUSH_SECONDS)
         while not stop.is_set():
             self._wake.wait(_FLUSH_SECONDS)
