@@ -146,15 +146,16 @@ def _reply(
                 names, asked, request.thresholds, request.top_k, id_
             )
             answers.note_decision(shown)
-            decisions = writer.write(passed, places)
+            is_all_true = places is None and 0 not in passed  # As whenever it only ranks.
+            decisions = writer.all_true if is_all_true else writer.write(passed, places)
             replies.append(Decision(*head, decisions, list(shown), explored))
         else:
             replies.append(Prediction(*head))
         if id_ is not None and release.window:
-            features = scored.rows[row]
+            features, own = scored.rows[row], served.tobytes()
             split = split_of(release, request.arm_key) if on_trial else None
-            impressions.append(Impression(id_, features, served.tobytes(), shown, split))
-            size += len(features) + served.nbytes
+            impressions.append(Impression(id_, features, own, shown, split))
+            size += len(features) + len(own)
     if impressions:
         follower.outbox.record(scored.line, categories, impressions, size)
     return replies

@@ -40,6 +40,10 @@ class ObjectWriter:
         return msgspec.Raw(out)
 
     @cached_property
+    def all_true(self) -> Any:
+        return self.write(bytearray([True]) * len(self._names))
+
+    @cached_property
     def _places(self) -> dict[str, int]:
         return dict(zip(self._names, count()))
 
