@@ -1,5 +1,7 @@
 """The contract of the HTTP routes, on a real process."""
 
+import contextlib
+import http.client
 import json
 import math
 import re
@@ -284,6 +286,46 @@ def test_pipelined_and_split_requests_are_answered_in_order(service):
         assert re.findall(rb'"id":"(\w+)"|HTTP/1.1 (422)', answer) == [
             (b"r0", b""), (b"r1", b""), (b"", b"422"), (b"r3", b""), (b"r4", b""),
         ]  # fmt: skip
+
+
+@contextlib.contextmanager
+def conversation(service):
+    """Yields a function that sends bytes at once, and gives the next reply's status and body."""
+    with socket.create_connection(("127.0.0.1", service.port), timeout=30) as connection:
+        replies = connection.makefile("rb")
+
+        def say(sent):
+            connection.sendall(sent)
+            status = int(replies.readline().split()[1])
+            length = int(http.client.parse_headers(replies).get("content-length", 0))
+            return status, json.loads(replies.read(length) or "null")
+
+        yield say
+
+
+def asking(id_, *headers):
+    return raw("predict", json.dumps({"id": id_, "features": PARIS}), *headers)
+
+
+def test_a_repeated_head_gets_the_answer_to_its_own_body(service):
+    with conversation(service) as say:
+        for id_ in ("a", "b", "c"):
+            status, reply = say(asking(id_))
+            assert (status, reply["id"]) == (200, id_)
+            assert reply["probabilities"] == pytest.approx(EXPECTED)
+        assert say(asking("d").replace(b"features", b"feathers"))[0] == 422
+        assert say(asking("e") + asking("f") + asking("g")[:-5])[1]["id"] == "e"
+        assert say(b"")[1]["id"] == "f"
+        assert say(asking("g")[-5:])[1]["id"] == "g"
+        assert [say(asking("h", "Origin: https://a.example"))[0] for _ in range(3)] == [403] * 3
+
+
+def test_a_body_that_reads_as_a_known_request_is_still_a_body(service):
+    with conversation(service) as say:
+        assert say(asking("a"))[0] == 200
+        outer = raw("predict", asking("a").decode(), "Expect: 100-continue")
+        assert say(outer.removesuffix(asking("a")))[0] == 100
+        assert say(asking("a"))[0] == 422
 
 
 def test_a_large_body_is_refused_on_its_length_alone_or_as_it_comes(service):
