@@ -4,17 +4,20 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypedDict, overload
+from typing import Any, TypedDict, TypeVar, overload
 
 import msgspec
+import numpy as np
 
 from penchant.durations import parse_window
 from penchant.errors import Invalid
-from penchant.model.compiled import Floats
+from penchant.model.compiled import Floats, entry_point
 from penchant.model.model import Model
 from penchant.model.policy import Policy, Probability, TopK
 from penchant.model.rows import Features, Rows, pack
+from penchant.model.scoring import score
 from penchant.model.spec import check_categories
+from penchant.model.terms import scratch
 from penchant.moments import moment_token
 from penchant.registry.policies import policy_for
 from penchant.registry.portable import read_portable, write_portable
@@ -24,8 +27,11 @@ from penchant.registry.releasing import publish
 
 Location = str | os.PathLike[str]
 
+_Value = TypeVar("_Value")
 _MAPPINGS = (dict, Mapping)  # A dict is much quicker to recognise.
 _PLAIN = frozenset({str, float, int, bool, list, type(None)})
+_AT_START = np.zeros(1, np.int64)
+_score = entry_point(score)
 
 
 class Decision(TypedDict):
@@ -51,6 +57,7 @@ class LocalModel:
         revision: int = 0,
     ) -> None:
         self._model, self._origin = model, origin
+        self._all_true = dict.fromkeys(model.categories, True)
         self.policy, self.version, self.revision = policy or Policy(), version, revision
 
     def __repr__(self) -> str:
@@ -68,7 +75,7 @@ class LocalModel:
         """Each category's probability, for one mapping of features or for each of many."""
         if not isinstance(features, _MAPPINGS):
             return [self._named(row) for row in self.predict_proba(features).tolist()]
-        return self._named(self._model.predict(Rows.join([_packed(features)])).tolist()[0])
+        return self._named(self._predict_one(features).tolist())
 
     def predict_proba(self, rows: Any) -> Floats:
         """A row of probabilities for each row of a pandas or polars frame, or each mapping."""
@@ -98,14 +105,18 @@ class LocalModel:
         bars = None
         try:
             if thresholds:
-                check_categories(thresholds, self.categories, "thresholds")
+                check_categories(thresholds, self._all_true, "thresholds")
                 bars = {name: float(bar) for name, bar in thresholds.items()}
             msgspec.convert((bars, top_k), _Choice)
         except (TypeError, ValueError):
             raise Invalid("thresholds are from 0 to 1, and top_k is 1 or more") from None
-        probabilities = self.predict(features)
-        decisions, selected, _ = self.policy.decide(probabilities, bars, top_k, None)
-        return {"probabilities": probabilities, "decisions": decisions, "selected": [*selected]}
+        probabilities = self._predict_one(features)
+        passed, selected, _ = self.policy.decide(self.categories, probabilities, bars, top_k, None)
+        return {
+            "probabilities": self._named(probabilities.tolist()),
+            "decisions": self._named(map(bool, passed)) if 0 in passed else self._all_true.copy(),
+            "selected": [*selected],
+        }
 
     def save(
         self,
@@ -125,8 +136,18 @@ class LocalModel:
         """Write the portable weights file."""
         write_portable(Path(file), self._model, self.policy.thresholds)
 
-    def _named(self, probabilities: list[float]) -> dict[str, float]:
-        return dict(zip(self._model.spec.categories, probabilities))  # noqa: B905, for speed
+    def _predict_one(self, features: Features) -> Floats:
+        """Straight to the kernel if the row fits: the way for many takes as long as scoring it."""
+        model, row, out = self._model, _packed(features), np.empty((1, len(self._all_true)))
+        layout, weights, data = model.encoder.layout, model.table.lookup, np.frombuffer(row, "B")
+        if _score(layout, weights, model.spec.softmax, data, _AT_START, 0, scratch.terms, out)[0]:
+            return out.ravel()
+        return model.predict(Rows.join([row])).ravel()
+
+    def _named(self, values: Iterable[_Value]) -> dict[str, _Value]:
+        named: dict[str, Any] = self._all_true.copy()  # A new dict would grow several times.
+        named.update(zip(self._all_true, values))  # noqa: B905, for speed
+        return named
 
 
 def load(source: Location, registry: Location | None = None) -> LocalModel:
