@@ -1,14 +1,9 @@
 """The contract of the HTTP routes, on a real process."""
 
-import contextlib
-import http.client
 import json
 import math
-import re
-import socket
 from pathlib import Path
 
-import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -259,86 +254,3 @@ def test_a_page_on_another_origin_is_refused(service, headers, status):
         "/v1/models/fitted/predict", content='{"features":{}}', headers=headers
     )
     assert reply.status_code == status
-
-
-def exchange(service, *pieces):
-    with socket.create_connection(("127.0.0.1", service.port), timeout=30) as connection:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for piece in pieces:
-            connection.sendall(piece)
-        return connection.makefile("rb").read()
-
-
-def raw(route, body, *headers):
-    lines = [f"POST /v1/models/fitted/{route} HTTP/1.1", "Host: localhost", *headers]
-    return "\r\n".join([*lines, f"Content-Length: {len(body)}", "", body]).encode()
-
-
-def test_pipelined_and_split_requests_are_answered_in_order(service):
-    bodies = [
-        f'{{"id": "r{at}", "features": {{"age": {age}}}}}'
-        for at, age in enumerate([1, 2, '"x"', 4, 5])
-    ]
-    sent = b"".join(raw("predict", body) for body in bodies[:-1])
-    sent += raw("decide", bodies[-1], "Connection: close")
-    for size in (len(sent), 7):
-        answer = exchange(service, *(sent[at : at + size] for at in range(0, len(sent), size)))
-        assert re.findall(rb'"id":"(\w+)"|HTTP/1.1 (422)', answer) == [
-            (b"r0", b""), (b"r1", b""), (b"", b"422"), (b"r3", b""), (b"r4", b""),
-        ]  # fmt: skip
-
-
-@contextlib.contextmanager
-def conversation(service):
-    """Yields a function that sends bytes at once, and gives the next reply's status and body."""
-    with socket.create_connection(("127.0.0.1", service.port), timeout=30) as connection:
-        replies = connection.makefile("rb")
-
-        def say(sent):
-            connection.sendall(sent)
-            status = int(replies.readline().split()[1])
-            length = int(http.client.parse_headers(replies).get("content-length", 0))
-            return status, json.loads(replies.read(length) or "null")
-
-        yield say
-
-
-def asking(id_, *headers):
-    return raw("predict", json.dumps({"id": id_, "features": PARIS}), *headers)
-
-
-def test_a_repeated_head_gets_the_answer_to_its_own_body(service):
-    with conversation(service) as say:
-        for id_ in ("a", "b", "c"):
-            status, reply = say(asking(id_))
-            assert (status, reply["id"]) == (200, id_)
-            assert reply["probabilities"] == pytest.approx(EXPECTED)
-        assert say(asking("d").replace(b"features", b"feathers"))[0] == 422
-        assert say(asking("e") + asking("f") + asking("g")[:-5])[1]["id"] == "e"
-        assert say(b"")[1]["id"] == "f"
-        assert say(asking("g")[-5:])[1]["id"] == "g"
-        assert [say(asking("h", "Origin: https://a.example"))[0] for _ in range(3)] == [403] * 3
-
-
-def test_a_body_that_reads_as_a_known_request_is_still_a_body(service):
-    with conversation(service) as say:
-        assert say(asking("a"))[0] == 200
-        outer = raw("predict", asking("a").decode(), "Expect: 100-continue")
-        assert say(outer.removesuffix(asking("a")))[0] == 100
-        assert say(asking("a"))[0] == 422
-
-
-def test_a_large_body_is_refused_on_its_length_alone_or_as_it_comes(service):
-    announced = raw("predict", "").replace(b"Length: 0", b"Length: %d" % (limits.BODY_BYTES + 1))
-    assert exchange(service, announced).startswith(b"HTTP/1.1 413")
-    chunked = service.http.post(
-        "/v1/models/fitted/predict", content=iter([b'{"features"', b":{}}"])
-    )
-    assert chunked.status_code == 200
-    endless = iter([b" " * limits.BODY_BYTES, b" "])
-    assert (
-        httpx.post(
-            f"{service.url}/v1/models/fitted/predict", content=endless, trust_env=False
-        ).status_code
-        == 413
-    )

@@ -21,6 +21,8 @@ _Reply = TypeVar("_Reply")
 
 
 def places_by_arm(serving: Serving, requests: list[_Request]) -> dict[Mirror, list[int]]:
+    if len(serving.mirrors) == 1 and requests:
+        return {serving.mirrors[0]: list(range(len(requests)))}
     places: dict[Mirror, list[int]] = {}
     for place, request in enumerate(requests):
         places.setdefault(serving.arm_for(request.arm_key), []).append(place)

@@ -1,6 +1,7 @@
 """`predict` and `decide`: a JSON body in, a JSON body out, with nothing awaited between."""
 
 import functools
+from collections.abc import Iterator
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -13,6 +14,7 @@ from penchant.api.service import Service
 from penchant.api.traffic import Answers
 from penchant.errors import Invalid
 from penchant.model.compiled import Floats
+from penchant.model.model import Scorer
 from penchant.model.objects import ObjectWriter
 from penchant.model.policy import Probability, TopK
 from penchant.model.rows import Rows
@@ -45,6 +47,7 @@ class DecideRequest(PredictRequest, gc=False):
     top_k: TopK | None = None
 
 
+_ROWS_SEARCHED = 64
 _Request = TypeVar("_Request", bound=PredictRequest)
 _decode_predict, _decode_decide = BodyDecoder(PredictRequest), BodyDecoder(DecideRequest)
 _encode = msgspec.json.Encoder().encode
@@ -57,6 +60,14 @@ def predict(service: Service, name: str, body: bytes) -> bytes:
 
 def decide(service: Service, name: str, body: bytes) -> bytes:
     return _answer(service, name, _decode_decide, body)
+
+
+def predict_each(service: Service, name: str, bodies: list[bytes]) -> Iterator[tuple[int, bytes]]:
+    return _answer_each(service, name, _decode_predict, bodies)
+
+
+def decide_each(service: Service, name: str, bodies: list[bytes]) -> Iterator[tuple[int, bytes]]:
+    return _answer_each(service, name, _decode_decide, bodies)
 
 
 class Scored(Struct, gc=False):
@@ -78,9 +89,14 @@ def score(mirror: Mirror, rows: list[bytes], answers: Answers) -> Scored:
         categories = model.spec.categories
         out, joined = np.empty((len(rows), len(categories))), Rows.join(rows)
         if unknown := model.predict_into(joined, out):
-            answers.note_unknown(unknown, lambda: model.encoder.unknown_names(joined.features(0)))
+            answers.note_unknown(unknown, lambda: _first_unknown_names(model, joined))
         answers.rows += len(rows)
         return Scored(replica.line, replica.version, replica.state.revision, categories, rows, out)
+
+
+def _first_unknown_names(model: Scorer, rows: Rows) -> list[str]:
+    features = map(rows.features, range(min(rows.size, _ROWS_SEARCHED)))
+    return next(filter(None, map(model.encoder.unknown_names, features)), [])
 
 
 def _answer(service: Service, name: str, decode: BodyDecoder[_Request], body: bytes) -> bytes:
@@ -106,6 +122,19 @@ def _answer(service: Service, name: str, decode: BodyDecoder[_Request], body: by
     for own, requests, scored in arms:
         replies.update(zip(own, _reply(follower, serving, requests, scored, answers), strict=True))
     return _encode([replies[place] for place in range(len(decoded))])
+
+
+def _answer_each(
+    service: Service, name: str, decode: BodyDecoder[_Request], bodies: list[bytes]
+) -> Iterator[tuple[int, bytes]]:
+    """Replies to several callers, by place. After an error, nothing of the rest was recorded."""
+    follower, serving = service.served(name)
+    answers, decoded = service.traffic.answers[name], list(map(decode.one, bodies))
+    for mirror, own in places_by_arm(serving, decoded).items():
+        requests = [decoded[place] for place in own]
+        scored = _checked_and_scored(mirror, requests, answers)
+        replies = _reply(follower, serving, requests, scored, answers)
+        yield from zip(own, map(_encode, replies), strict=True)
 
 
 def _checked_and_scored(mirror: Mirror, requests: list[_Request], answers: Answers) -> Scored:

@@ -1,35 +1,40 @@
 """uvicorn's HTTP protocol, with a shortcut for scoring requests that are plain and succeed.
 
-ASGI's task, scope and messages cost more than a prediction. Here the handler is called as the
-body ends, and its reply is one write. Anything else, errors too, goes the usual way to `Gate`.
+ASGI's task, scope and messages cost more than a prediction. Here a whole body goes straight to
+`Turn`, and its reply is one write. Anything else, errors too, goes the usual way to `Gate`.
 """
 
 import asyncio
 import functools
+import re
 import time
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from penchant.api.gate import ANSWERED_AT_ONCE, HOT_PATH, Gate, Handler
+from penchant.api.gate import ANSWERED_AT_ONCE, HOT_PATH, Gate
+from penchant.api.turn import Route, Turn
 
 _LARGEST_BODY = 2**20
 _REPLY = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
 
 
 @functools.lru_cache(1024)
-def _route(url: bytes) -> tuple[str, str, Handler] | None:
-    hot = HOT_PATH.fullmatch(url.decode("latin-1"))
-    if hot and hot[2] in ANSWERED_AT_ONCE:
-        return hot[1], hot[2], ANSWERED_AT_ONCE[hot[2]]
-    return None
+def _route(url: bytes) -> Route | None:
+    """Only for a URL that uvicorn is sure to take too, if the request turns out to be bad."""
+    hot = HOT_PATH.fullmatch(url.decode()) if re.fullmatch(rb"[\w./-]{1,256}", url) else None
+    return Route(hot[1], hot[2]) if hot and hot[2] in ANSWERED_AT_ONCE else None
+
+
+_turn_of = functools.cache(Turn)
 
 
 class ShortcutProtocol(HttpToolsProtocol):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._service = cast(Gate, self.app).service
-        self._route: tuple[str, str, Handler] | None = None
+        service = cast(Gate, self.app).service
+        self._access, self._turn = service.access, _turn_of(service)
+        self._route: Route | None = None  # Set from a request's head until its reply.
         self._chunks: list[bytes] = []
         self._used = True
 
@@ -41,23 +46,29 @@ class ShortcutProtocol(HttpToolsProtocol):
         self._idle_check.cancel()
         super().connection_lost(exc)
 
+    def eof_received(self) -> None:
+        self._turn.end()
+
     def on_message_begin(self) -> None:
+        if self._route:  # The caller did not wait for its last reply.
+            self._turn.end()
         self._used = True
         self.url, self.headers, self.expect_100_continue = b"", [], False
 
     def on_headers_complete(self) -> None:
         parser = self.parser
         self._route, self._chunks = _route(self.url), []
-        self._headers = dict(self.headers)
+        headers = dict(self.headers)
         if not (
             self._route
-            and int(self._headers.get(b"content-length", _LARGEST_BODY)) < _LARGEST_BODY
+            and int(headers.get(b"content-length", _LARGEST_BODY)) < _LARGEST_BODY
             and parser.get_method() == b"POST"
             and parser.get_http_version() == "1.1"
             and parser.should_keep_alive()
             and not (self.expect_100_continue or parser.should_upgrade() or self.flow.write_paused)
             and (self.cycle is None or self.cycle.response_complete)
             and time.monotonic() < self.deadline
+            and self._is_admitted(headers)
         ):
             self._go_the_usual_way()
 
@@ -69,24 +80,31 @@ class ShortcutProtocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if self._route:
-            started, service = time.perf_counter(), self._service
-            name, route, handler = self._route
-            try:
-                service.access.role(self._headers)
-                reply = handler(service, name, b"".join(self._chunks))
-            except Exception:  # A handler that fails has changed nothing, so it can run again.
-                self._go_the_usual_way()
-            else:
-                self._route = None
-                self.transport.write(_REPLY % (len(reply), reply))
-                service.traffic.observe(name, route, 200, time.perf_counter() - started)
-                return
-        super().on_message_complete()
+            self._turn.add(self._route, b"".join(self._chunks), self._deliver)
+        else:
+            super().on_message_complete()
 
     def shutdown(self) -> None:
+        self._turn.end()
         if self._route:  # uvicorn would take a half-read request for an idle connection.
             self._go_the_usual_way()
         super().shutdown()
+
+    def _is_admitted(self, headers: dict[bytes, bytes]) -> bool:
+        try:
+            return bool(self._access.role(headers))
+        except Exception:  # `Gate` says why not.
+            return False
+
+    def _deliver(self, reply: bytes | None) -> None:
+        self._route = None
+        if self.transport.is_closing():
+            return
+        if reply:
+            self.transport.write(_REPLY % (len(reply), reply))
+        else:
+            self._go_the_usual_way()
+            super().on_message_complete()
 
     def _close_if_idle(self) -> None:
         """One slow timer for the connection, in place of uvicorn's for each request."""
