@@ -28,9 +28,11 @@ def _places(size: int) -> Places:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, list | tuple | set | np.ndarray):
-        return list(map(_plain, value))
-    return value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple | set):
+        return list(value if {str, int} >= set(map(type, value)) else map(_plain, value))
+    return value
 
 
 def as_series(name: str, cells: Any) -> pl.Series:

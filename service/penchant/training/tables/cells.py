@@ -42,12 +42,15 @@ def from_values(name: str, values: list[Any], places: Places) -> pl.Series:
         is_number = isinstance(value, int | float) and abs(value) < math.inf
         return token_text(value) if is_number else str(value)
 
+    def texts(items: list[Any], row: int) -> list[Any]:
+        sorts = set(map(type, items))
+        if sorts == {int}:
+            return list(map(str, items))
+        return items if sorts <= {str} else [text(item, row) for item in items]
+
     if list not in types:
         return pl.Series(name, [text(value, row) for row, value in enumerate(values)], pl.String)
-    lists = [
-        [text(item, row) for item in (value if isinstance(value, list) else [value])]
-        for row, value in enumerate(values)
-    ]
+    lists = [texts(one if type(one) is list else [one], row) for row, one in enumerate(values)]
     return pl.Series(name, lists, pl.List(pl.String))
 
 
