@@ -1,78 +1,81 @@
 """What updates and releases cost a scorer, and their delay.
 
-With two cores, the learner and Redis share the second with wrk. They get only the time that it
-leaves, but still slow it. So the scorer is also measured beside a learner that it does not follow.
+The scorer and wrk leave no core for a learner at full speed. So one runs first, alone, and its
+commits are then sent again at the same pace.
 """
 
-import contextlib
-import os
+import shutil
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
-import redis
 from msgspec.structs import replace
 
-from benchmarks.learner import labelled_events
-from benchmarks.load import alternately, load, penchant_scorer
+from benchmarks.learner import examples_in, labelled_events
+from benchmarks.load import load, penchant_scorer
 from benchmarks.processes import LOAD_CORE, on_core
 from benchmarks.standard import NAME, SHAPES, Shape
 from benchmarks.tables import Table, ratio, run_tables, sized
 from penchant.log import open_backend
-from penchant.log.interface import END, START
-from penchant.online.replica import head_of
+from penchant.online.learner import Learner
+from penchant.online.warmup import warm_learning
 from penchant.registry.registry import Registry
-from penchant.registry.releasing import new_arm, publish
+from penchant.registry.releasing import new_arm
 from penchant.settings import Settings
-from tests.servers import Service, adopting, wait_for
+from tests.servers import RedisServer, Service, adopting, wait_for
 
-_RELEASE_SECONDS = 4
-_FOLLOWING_SECONDS = 8  # One run, so that every update falls within it.
-
-
-def beside_a_learner(folder, title, shape):
-    fill = labelled_events(shape.labelled(100_000, 0.03), 100, with_ids=False)
-    with penchant_scorer(folder, shape) as (scorer, url):
-        target, redis_url = (
-            (f"{url}/predict", shape.requests(1000)),
-            scorer.env["PENCHANT_REDIS_URL"],
-        )
-        (quiet,) = alternately(target)
-        publish(Registry(folder / "elsewhere"), "other", shape.model(), "benchmark")
-        with _full_speed_learner(folder / "elsewhere", "other", redis_url, fill):
-            beside = load(*target, _FOLLOWING_SECONDS)
-        with _full_speed_learner(folder / "registry", NAME, redis_url, fill):
-            before, began = wait_for(lambda: _examples(scorer)), time.perf_counter()
-            busy = load(*target, _FOLLOWING_SECONDS)
-            rate = (_examples(scorer) - before) / (time.perf_counter() - began)
-    yield (
-        title,
-        rate,
-        quiet.p99,
-        beside.p99,
-        busy.p99,
-        ratio(busy.p99, quiet.p99),
-        ratio(busy.p99, beside.p99),
-    )
+_RELEASE_SECONDS = 5
+_FOLLOWING_SECONDS = 15
 
 
-@contextlib.contextmanager
-def _full_speed_learner(registry, name, redis_url, fill):
-    log = open_backend(Settings(registry=str(registry), redis_url=redis_url)).log(name)
-    for _ in range(25):
-        fill(log, None)
-    with adopting() as adopt:
+def behind_a_learner(folder, title, shape):
+    requests, seconds = shape.requests(1000), sized(_FOLLOWING_SECONDS)
+    with penchant_scorer(folder, shape) as (scorer, url), ThreadPoolExecutor(1) as thread:
+        shutil.copytree(folder / "registry", folder / "copy")
+        commits, learned = _commits_at_full_speed(folder / "copy", shape, seconds)
+        quiet = load(f"{url}/predict", requests, seconds)
         with on_core(LOAD_CORE):
-            learner = adopt(Service(registry, "learn", env={"PENCHANT_REDIS_URL": redis_url}))
-        wait_for(lambda: head_of(log.survey()).progress.feedback != START, 180)
-        for process in (learner.child.pid, redis.from_url(redis_url).info()["process_id"]):
-            for thread in psutil.Process(process).threads():
-                os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
-        yield
-        survey = log.survey()
-        assert head_of(survey).progress.feedback < survey.extents["feedback"].last, "it ran out"
-    log.trim("feedback", END)
+            sent = thread.submit(_send, commits, _log_at(scorer.env["PENCHANT_REDIS_URL"]))
+        busy = load(f"{url}/predict", requests, seconds)
+        followed = _examples(scorer)
+        sent.result()
+        assert followed, "no update reached the scorer while it was measured"
+        wait_for(lambda: _examples(scorer) == learned)
+    rate = learned / commits[-1][0]
+    yield title, rate, followed / seconds, quiet.p99, busy.p99, ratio(busy.p99, quiet.p99)
+
+
+def _log_at(url):
+    return open_backend(Settings(registry="", redis_url=url)).log(NAME)
+
+
+def _commits_at_full_speed(registry, shape, seconds):
+    """A real learner's commits, each with its time, and the number of events in them."""
+    fill, commits = labelled_events(shape.labelled(100_000, 0.03), 100, with_ids=False), []
+    with adopting() as adopt:
+        log = _log_at(adopt(RedisServer(registry.parent / "copy's redis")).url)
+        for _ in range(3 * seconds):
+            fill(log, None)
+
+        def commit(token, *arguments, really=log.commit):
+            commits.append((time.perf_counter() - began, arguments))
+            return really(token, *arguments)
+
+        warm_learning()
+        learner = Learner(NAME, Registry(registry), log, Settings(registry=str(registry)))
+        log.commit, began = commit, time.perf_counter()
+        while time.perf_counter() - began < seconds:
+            assert learner.step(), "it ran out of events"
+        learner.close()
+        return commits, examples_in(log)
+
+
+def _send(commits, log):
+    began = time.perf_counter()
+    log.lease("recording", 600)
+    for moment, arguments in commits:
+        time.sleep(max(began + moment - time.perf_counter(), 0))
+        log.commit("recording", *arguments)
 
 
 def freshness(folder, title, shape):
@@ -129,9 +132,8 @@ TABLES = [
     ),
     Table(
         "updates",
-        "shape | events/s reaching the scorer | quiet p99, ms | beside another model's learner"
-        " | following | ÷ quiet | ÷ beside",
-        beside_a_learner,
+        "shape | the learner's events/s | reaching the scorer | quiet p99, ms | following | ratio",
+        behind_a_learner,
         {title: SHAPES[title] for title in ("standard", "10 million weights")},
     ),
     Table(

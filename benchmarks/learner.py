@@ -45,13 +45,13 @@ def events_per_second(folder, shape, count, fill, on_redis=True):
         with on_core(SERVER_CORE):
             adopt(Service(registry, "learn", env={"PENCHANT_REDIS_URL": url or ""}))
         with on_core(LOAD_CORE):
-            first, started = wait_for(lambda: _examples(log), 180), time.perf_counter()
-            wait_for(lambda: _examples(log) == count, 180)
+            first, started = wait_for(lambda: examples_in(log), 180), time.perf_counter()
+            wait_for(lambda: examples_in(log) == count, 180)
         assert first < count, "one commit took all the events, so there is nothing to time"
         return (count - first) / (time.perf_counter() - started)
 
 
-def _examples(log):
+def examples_in(log):
     counts = [state.counts for state in head_of(log.survey()).lines.values()]
     return sum(one.get("event.learned", 0) + one.get("impression.learned", 0) for one in counts)
 
