@@ -98,6 +98,7 @@ def impressions_and_clicks(shape, frame):
 def learning(folder, title, shape):
     terms = shape.tokens + shape.numbers + shape.list_length // 4
     count = _TERMS // max(terms, 20, shape.categories)
+    count *= 3 if shape.rows > Shape().rows else 1  # Its commits lie three times as far apart.
     frame = with_a_positive(shape.labelled(count, rate=0.03))
     arguments = write_wabbit_file(frame, folder / "rows.vw")
     with on_core(SERVER_CORE):
