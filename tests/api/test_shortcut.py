@@ -143,6 +143,29 @@ def test_callers_who_leave_or_send_nonsense_cost_the_others_nothing(known):
         assert [reply_on(one)[0] for one in (nonsense, half_closed, patient)] == [400, 200, 200]
 
 
+@pytest.mark.parametrize(
+    ("sent", "statuses"),
+    [
+        (raw("predict", "{}"), [422]),
+        (raw("predict", "{}", model="nobody"), [404]),
+        (raw("predict", "{}") + raw("predict", '{"features": {}}'), [422, 200]),
+        (raw("feedback", '{"id": "half", "clicked": ["food"]}', model="labels"), [202]),
+        (raw("predict", '{"features": {}}')[:-1], []),
+        (raw("feedback", "{}")[:-1], []),
+    ],
+    ids=["bad", "unknown", "pipelined", "feedback", "cut short", "feedback cut short"],
+)
+def test_a_caller_that_has_closed_its_side_gets_a_reply_to_each_whole_request(
+    known, sent, statuses
+):
+    with in_one_turn(known, 1) as (connection,):
+        connection.sendall(sent)
+        connection.shutdown(socket.SHUT_WR)
+    with connection:
+        answer = connection.makefile("rb").read()
+    assert list(map(int, re.findall(rb"HTTP/1.1 (\d+)", answer))) == statuses
+
+
 def test_an_unknown_feature_is_named_whichever_row_has_it(known):
     rows = [{"features": {"age": 1}}, {"features": {"aeg": 1}}] * 1100
     known.call("shop", "predict", rows)

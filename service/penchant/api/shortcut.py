@@ -46,8 +46,13 @@ class ShortcutProtocol(HttpToolsProtocol):
         self._idle_check.cancel()
         super().connection_lost(exc)
 
-    def eof_received(self) -> None:
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """Whether to stay open. A caller that has closed only its own side still reads replies."""
         self._turn.end()
+        if self.cycle is None or self.cycle.response_complete or self.cycle.more_body:
+            return False
+        self.cycle.keep_alive = False
+        return True
 
     def on_message_begin(self) -> None:
         if self._route:  # The caller did not wait for its last reply.
