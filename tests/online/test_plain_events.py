@@ -103,6 +103,12 @@ def test_anything_unusual_is_left_to_the_decoder(rest):
     assert fast(b'{"features": {}, %b}' % rest) == [[]]
 
 
+def test_examples_are_made_once_however_many_are_asked_for():
+    """The learner asks for each row that it refuses, and that can be a whole page of them."""
+    examples = PlainEvents(CATEGORIES, False).read([((7, 0), PLAIN.encode())] * 3).batch.examples
+    assert all(examples[at] is example for at, example in enumerate(examples))
+
+
 def test_softmax_needs_one_positive_and_the_rest_are_negatives():
     one, none = (b'{"features": {}, "labels": {"food": %d}}' % label for label in (1, 0))
     assert fast(one, none, softmax=True) == [[(None, "{}", [1, 0])], []]

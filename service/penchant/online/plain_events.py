@@ -6,6 +6,7 @@ the JSON into arrays. An entry that is anything else, or wrong in any way, is le
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -174,12 +175,17 @@ class _Examples(Sequence[Example]):
         return len(self._stamps)
 
     def __iter__(self) -> Iterator[Example]:
-        yield from self[:]
+        yield from self._all
 
     def __getitem__(self, some: Any) -> Any:
-        if not isinstance(some, slice):
-            return self[some : some + 1 or None][0]
+        return self._made(some) if isinstance(some, slice) else self._all[some]
 
+    @cached_property
+    def _all(self) -> list[Example]:
+        """Kept, as making even one example takes a pass over all the labels."""
+        return self._made(slice(None))
+
+    def _made(self, some: slice) -> list[Example]:
         def pieces(whole: bytes, offsets: Integers) -> Iterator[bytes]:
             starts, ends = offsets[:-1][some].tolist(), offsets[1:][some].tolist()
             return map(whole.__getitem__, map(slice, starts, ends))
