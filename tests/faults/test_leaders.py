@@ -144,6 +144,20 @@ def test_a_batch_that_outlasts_the_lease_still_counts(shop, monkeypatch):
     assert shop.counts() == {"event.learned": 2}
 
 
+def test_a_leader_that_is_stopped_cuts_its_batch_short(shop, learner_of, monkeypatch):
+    monkeypatch.setattr(leadership, "_BATCH_SECONDS", 3600)
+    stop, learner = threading.Event(), learner_of(shop)
+    shop.learn(learner, 1)
+    shop.send_events(1000)
+    learner.leadership.archiver.observe = lambda *_: stop.set()  # After the first page.
+    learner.run(stop)
+    assert 1 < shop.counts()["event.learned"] < 1001
+    assert not shop.log.survey().leased
+    step_until(shop.is_drained, learner_of(shop))
+    assert shop.counts() == {"event.learned": 1001}
+    shop.assert_undisturbed()
+
+
 def test_a_leader_that_cannot_recover_makes_way(shop, learner_of, monkeypatch):
     cut = []
 

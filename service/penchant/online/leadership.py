@@ -57,10 +57,10 @@ class Leadership:
         self._next_batch = self._commit_seconds = 0.0
         self._held_back = self._rejected_since_trim = False
 
-    def step(self, problem: str | None, outdated: Callable[[float], bool]) -> bool:
+    def step(self, problem: str | None, must_wait: Callable[[float], bool]) -> bool:
         """Learn what has come, and commit it. False once there is nothing more to do.
 
-        It stops short of feedback for whose age the fold's release is `outdated`.
+        It stops short of feedback that, given its age, `must_wait`.
         """
         if self._upkeep.due():
             self._keep_house(problem)
@@ -72,7 +72,7 @@ class Leadership:
             return False
 
         fold, started, lost = self.fold, time.monotonic(), self.fold.progress.lost_entries
-        learned = self._learn_batch(started, outdated)
+        learned = self._learn_batch(started, must_wait)
         idle = self._intake.caught_up and not learned
         ticking = idle and self._ticks.due() and self._intake.needs_tick(fold)
         if learned or fold.progress.lost_entries > lost:
@@ -84,10 +84,10 @@ class Leadership:
             self._write([("feedback", TICK)])
         return ticking or not self._intake.caught_up
 
-    def _learn_batch(self, started: float, outdated: Callable[[float], bool]) -> bool:
+    def _learn_batch(self, started: float, must_wait: Callable[[float], bool]) -> bool:
         fold, intake, learned = self.fold, self._intake, False
         longest = np.clip(_BATCH_PER_COMMIT * self._commit_seconds, *_BACKLOG_BATCH_SECONDS)
-        while page := intake.read(fold, outdated):
+        while page := intake.read(fold, must_wait):
             if any(page):
                 batch, learned = fold.advance(*page), True
                 self._gauges.observe(fold, batch)

@@ -36,8 +36,10 @@ class Learner:
         self._release_polls = Every(0.25)
         self._cut_off: Fold | None = None  # What it knew when it lost the log.
         self._witness = recovery.Witness()
+        self._stop = threading.Event()
 
     def run(self, stop: threading.Event) -> None:
+        self._stop = stop
         while not stop.is_set():
             try:
                 busy = self.step()
@@ -56,7 +58,7 @@ class Learner:
                 return self._stand_by()
             if self._release_polls.due():
                 self._releases.poll(self.leadership.fold.release, self._change_release)
-            return self.leadership.step(self._releases.trouble.reason, self._is_outdated)
+            return self.leadership.step(self._releases.trouble.reason, self._must_wait)
         except Exception as error:
             if self.leadership:
                 whole = isinstance(error, Conflict | Unavailable)
@@ -77,6 +79,10 @@ class Learner:
                 self.leadership.archiver.flush()
             self.leadership = None
         self.checkpointer.close()
+
+    def _must_wait(self, age: float) -> bool:
+        """A stop ends the batch too, or a backlog would keep the standby waiting for seconds."""
+        return self._stop.is_set() or self._is_outdated(age)
 
     def _is_outdated(self, age: float) -> bool:
         """A scorer may have accepted feedback under a release that the learner has yet to see."""
