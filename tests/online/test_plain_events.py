@@ -1,6 +1,7 @@
 """The fast reader must agree with the general one on whatever it accepts."""
 
 import json
+import tracemalloc
 from itertools import islice
 
 import msgspec
@@ -103,10 +104,15 @@ def test_anything_unusual_is_left_to_the_decoder(rest):
     assert fast(b'{"features": {}, %b}' % rest) == [[]]
 
 
-def test_examples_are_made_once_however_many_are_asked_for():
-    """The learner asks for each row that it refuses, and that can be a whole page of them."""
-    examples = PlainEvents(CATEGORIES, False).read([((7, 0), PLAIN.encode())] * 3).batch.examples
-    assert all(examples[at] is example for at, example in enumerate(examples))
+def test_one_example_costs_nothing_for_the_others():
+    """The learner asks for the first of every page, and for each row that it refuses."""
+    page = [((7, 0), PLAIN.encode())] * 20_000
+    examples = PlainEvents(CATEGORIES, False).read(page).batch.examples
+    tracemalloc.start()
+    example, (_, peak) = examples[5], tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (example.id, example.labels) == ("a", bytes([1, UNLABELLED]))
+    assert peak < len(page)
 
 
 def test_softmax_needs_one_positive_and_the_rest_are_negatives():

@@ -6,7 +6,6 @@ the JSON into arrays. An entry that is anything else, or wrong in any way, is le
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -175,23 +174,18 @@ class _Examples(Sequence[Example]):
         return len(self._stamps)
 
     def __iter__(self) -> Iterator[Example]:
-        yield from self._all
+        yield from self[:]
 
     def __getitem__(self, some: Any) -> Any:
-        return self._made(some) if isinstance(some, slice) else self._all[some]
+        if not isinstance(some, slice):
+            return self[some : some + 1 or None][0]
 
-    @cached_property
-    def _all(self) -> list[Example]:
-        """Kept, as making even one example takes a pass over all the labels."""
-        return self._made(slice(None))
-
-    def _made(self, some: slice) -> list[Example]:
         def pieces(whole: bytes, offsets: Integers) -> Iterator[bytes]:
             starts, ends = offsets[:-1][some].tolist(), offsets[1:][some].tolist()
             return map(whole.__getitem__, map(slice, starts, ends))
 
         features = pieces(self._packed, self.rows.offsets)
-        labels = pieces(self.labels.tobytes(), np.arange(len(self) + 1) * self.labels.shape[1])
+        labels = self.labels[some].view(f"V{self.labels.shape[1]}").ravel().tolist()
         ids = [id_.decode() or None for id_ in pieces(self._ids, self._id_offsets)]
         return list(map(Example, self._stamps[some].tolist(), features, labels, ids))
 
