@@ -267,6 +267,7 @@ def test_a_cluster_through_a_failover_and_a_moved_slot(tmp_path, certificate, ru
 
     source, target = cluster.replica.client, cluster.others[0].client
     source_id, target_id = source.cluster("myid"), target.cluster("myid")
+    wait_for(lambda: b"slave" not in target.execute_command("CLUSTER", "NODES"))  # It has heard.
     target.execute_command("CLUSTER", "SETSLOT", cluster.slot, "IMPORTING", source_id)
     source.execute_command("CLUSTER", "SETSLOT", cluster.slot, "MIGRATING", target_id)
     source.migrate("127.0.0.1", cluster.others[0].port, source.keys(), 0, 5000, auth=PASSWORD)
