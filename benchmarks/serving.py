@@ -24,16 +24,25 @@ def scoring(folder, title, shape):
             ways[f"{title}, `decide`"] = f"{url}/decide", [one | {"top_k": 3} for one in requests]
             ways[f"{title}, on SQLite"] = f"{on_sqlite}/predict", requests
         loads = alternately(*ways.values(), *((f"{peer}/predict", requests) for peer in peers))
+        if shape == Shape():
+            targets = [(f"{server}/predict", requests) for server in (url, *peers)]
+            alone = alternately(*targets, connections=1)
         arrays = arrays_of_100(requests)
         ours, theirs = alternately(
             (f"{url}/predict", arrays), (f"{peers[0]}/predict-many", arrays), connections=8
         )
         memory = psutil.Process(scorer.child.pid).memory_info().rss // 10**6
         check_nothing_dropped(scorer)
-    rates, p99s = zip(*loads[len(ways) :], strict=True)
     for way, load in zip(ways, loads, strict=False):
         more = (ratio(ours.rate, theirs.rate), memory) if way == title else (None, None)
-        yield way, *load, max(rates), min(p99s), ratio(load.rate, max(rates)), *more
+        yield way, *_against(load, *loads[len(ways) :]), *more
+    if shape == Shape():
+        yield f"{title}, one connection", *_against(*alone), None, None
+
+
+def _against(ours, *peers):
+    rates, p99s = zip(*peers, strict=True)
+    return *ours, max(rates), min(p99s), ratio(ours.rate, max(rates))
 
 
 def _answer(url, request):
