@@ -25,11 +25,11 @@ from penchant.settings import Settings
 from tests.servers import RedisServer, Service, adopting, wait_for
 
 _RELEASE_SECONDS = 5
-_FOLLOWING_SECONDS = 15
+_FOLLOWING_SECONDS = 15  # In a quick run too: a busy scorer takes seconds over a large commit.
 
 
 def behind_a_learner(folder, title, shape):
-    requests, seconds = shape.requests(1000), sized(_FOLLOWING_SECONDS)
+    requests, seconds = shape.requests(1000), _FOLLOWING_SECONDS
     with penchant_scorer(folder, shape) as (scorer, url), ThreadPoolExecutor(1) as thread:
         shutil.copytree(folder / "registry", folder / "copy")
         commits, learned = _commits_at_full_speed(folder / "copy", shape, seconds)
