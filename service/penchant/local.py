@@ -7,17 +7,14 @@ from pathlib import Path
 from typing import Any, TypedDict, TypeVar, overload
 
 import msgspec
-import numpy as np
 
 from penchant.durations import parse_window
 from penchant.errors import Invalid
-from penchant.model.compiled import Floats, entry_point
+from penchant.model.compiled import Floats
 from penchant.model.model import Model
 from penchant.model.policy import Policy, Probability, TopK
 from penchant.model.rows import Features, Rows, pack
-from penchant.model.scoring import score
 from penchant.model.spec import check_categories
-from penchant.model.terms import scratch
 from penchant.moments import moment_token
 from penchant.registry.policies import policy_for
 from penchant.registry.portable import read_portable, write_portable
@@ -30,8 +27,6 @@ Location = str | os.PathLike[str]
 _Value = TypeVar("_Value")
 _MAPPINGS = (dict, Mapping)  # A dict is much quicker to recognise.
 _PLAIN = frozenset({str, float, int, bool, list, type(None)})
-_AT_START = np.zeros(1, np.int64)
-_score = entry_point(score)
 
 
 class Decision(TypedDict):
@@ -75,7 +70,7 @@ class LocalModel:
         """Each category's probability, for one mapping of features or for each of many."""
         if not isinstance(features, _MAPPINGS):
             return [self._named(row) for row in self.predict_proba(features).tolist()]
-        return self._named(self._predict_one(features).tolist())
+        return self._named(self._model.predict_one(_packed(features)).tolist())
 
     def predict_proba(self, rows: Any) -> Floats:
         """A row of probabilities for each row of a pandas or polars frame, or each mapping."""
@@ -110,7 +105,7 @@ class LocalModel:
             msgspec.convert((bars, top_k), _Choice)
         except (TypeError, ValueError):
             raise Invalid("thresholds are from 0 to 1, and top_k is 1 or more") from None
-        probabilities = self._predict_one(features)
+        probabilities = self._model.predict_one(_packed(features))
         passed, selected, _ = self.policy.decide(self.categories, probabilities, bars, top_k, None)
         return {
             "probabilities": self._named(probabilities.tolist()),
@@ -135,14 +130,6 @@ class LocalModel:
     def export(self, file: Location) -> None:
         """Write the portable weights file."""
         write_portable(Path(file), self._model, self.policy.thresholds)
-
-    def _predict_one(self, features: Features) -> Floats:
-        """Straight to the kernel if the row fits: the way for many takes as long as scoring it."""
-        model, row, out = self._model, _packed(features), np.empty((1, len(self._all_true)))
-        layout, weights, data = model.encoder.layout, model.table.lookup, np.frombuffer(row, "B")
-        if _score(layout, weights, model.spec.softmax, data, _AT_START, 0, scratch.terms, out)[0]:
-            return out.ravel()
-        return model.predict(Rows.join([row])).ravel()
 
     def _named(self, values: Iterable[_Value]) -> dict[str, _Value]:
         named: dict[str, Any] = self._all_true.copy()  # A new dict would grow several times.

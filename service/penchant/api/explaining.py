@@ -14,7 +14,7 @@ from penchant.errors import Invalid
 from penchant.model import explaining
 from penchant.model.model import Scorer
 from penchant.model.objects import ObjectWriter
-from penchant.model.rows import Rows
+from penchant.model.rows import pack
 from penchant.model.spec import check_categories
 from penchant.online.bodies import BodyDecoder
 from penchant.online.replica import Replica
@@ -56,7 +56,7 @@ def _explained(
     asked = dict.fromkeys(request.categories or model.categories)
     features = decoded(request.features)
     try:
-        probabilities = model.predict(Rows.of([features]))[0]
+        probabilities = model.predict_one(pack(features))
     except Invalid as error:
         raise Invalid(str(error), "features", *error.field[1:]) from None
     intercepts, names, shares, unknown = explaining.explain(model, features, request.by)

@@ -24,6 +24,7 @@ Term = tuple[str, str | None]
 
 _EVICTED_SHARE = 8  # A full table drops one row in this many, so that it is rarely rebuilt.
 _MANY_ROWS = 256
+_AT_START = np.zeros(1, np.int64)
 _score = entry_point(scoring.score)
 
 
@@ -53,6 +54,14 @@ class Scorer:
         out = np.empty((rows.size, len(self.categories)))
         self.predict_into(rows, out, _score if len(out) < _MANY_ROWS else scoring.score_many)
         return out
+
+    def predict_one(self, row: bytes) -> Floats:
+        """Straight to the kernel if the row fits: the way for many adds a fifth to a small one."""
+        out, data = np.empty((1, len(self.spec.categories))), np.frombuffer(row, np.uint8)
+        layout, weights, softmax = self.encoder.layout, self.table.lookup, self.spec.softmax
+        if not _score(layout, weights, softmax, data, _AT_START, 0, scratch.terms, out)[0]:
+            self.predict_into(Rows.join([row]), out)
+        return out.ravel()
 
     def predict_into(
         self, rows: Rows, out: Floats, score: Callable[..., tuple[int, int]] = _score
