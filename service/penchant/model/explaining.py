@@ -11,7 +11,7 @@ from penchant.model.learning import SOURCE
 from penchant.model.model import Model, Scorer
 from penchant.model.rows import Features, Rows
 from penchant.model.scoring import add_terms
-from penchant.model.table import Lookup, find_each
+from penchant.model.table import Lookup, fetch_rows, find_each
 from penchant.model.terms import CENTRE, RAW, SCALE, Terms, encode, scratch
 from penchant.model.wording import describe
 
@@ -57,7 +57,8 @@ def explain(model: Scorer, features: Features, by: Grouping = "feature") -> Part
 @kernel
 def _share_out(weights: Lookup, terms: Terms, places: Integers, shares: Floats) -> None:
     """Add w·x of each term after the intercept to the row of `shares` that `places` gives it."""
-    find_each(weights, terms.keys, 1, len(places) + 1, terms.rows)  # To fetch them all at once.
+    find_each(weights, terms.keys, 1, len(places) + 1, terms.rows)
+    fetch_rows(weights.data, terms.rows, 1, len(places) + 1)  # All at once, not term by term.
     for at, place in enumerate(places):
         add_terms(weights, terms, at + 1, at + 2, shares, place)
 
