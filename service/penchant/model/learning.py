@@ -57,8 +57,9 @@ def count_example(state: Learning, terms: int) -> None:
     state.totals[EXAMPLES] += 1
     memory = min(state.totals[EXAMPLES], 10_000)
     state.totals[MEAN_TERMS] += (max(terms - 1, 1) - state.totals[MEAN_TERMS]) / memory
+    v0 = _v0(state)
     for category in range(state.work.shape[1]):
-        state.work[PRIOR, category] = _v0(state) * math.exp(state.tuning[LOG_PRIOR, category])
+        state.work[PRIOR, category] = v0 * math.exp(state.tuning[LOG_PRIOR, category])
 
 
 @step
