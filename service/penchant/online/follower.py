@@ -97,7 +97,7 @@ class Follower:
     def _swap(self, release: Release, mirrors: tuple[Mirror, ...]) -> None:
         for mirror in mirrors:
             mirror.add_categories(release.added_categories)
-        self.outbox.patience = max(release.window / 2, 1)
+        self.outbox.window = release.window
         self.serving = Serving(release, mirrors)
 
     def _load(self, arm: Arm) -> Mirror:

@@ -36,7 +36,7 @@ class _Delivery(NamedTuple):
 class Outbox:
     def __init__(self, name: str, log: Log) -> None:
         self.refusals: dict[Stream, str] = {}  # Why a stream takes nothing for now.
-        self.patience = 0.0  # Seconds. An impression stamped much later could miss its clicks.
+        self.window = 0.0  # Of the release being served, in seconds.
         self.impressions: Counter[str] = Counter(stored=0, dropped=0)
         self._log = log
         self._trouble = Trouble(f"writing to the log of {name}")
@@ -93,10 +93,12 @@ class Outbox:
     def send_impressions(self) -> None:
         with self._lock:
             blocks, self._blocks, self._impression_bytes = self._blocks, [], 0
+        # An impression that is stamped much later than it was served could miss its clicks.
+        deadline = time.monotonic() + max(self.window / 2, 1)
         for block in blocks:
             for some in _in_entries(block.impressions, _impression_size):
                 entry = seal(Block(block.line, block.categories, some))
-                self._unsent.append(_Sealed(time.monotonic() + self.patience, len(some), entry))
+                self._unsent.append(_Sealed(deadline, len(some), entry))
         waiting = sum(len(sealed.entry) for sealed in self._unsent)
         while self._unsent:
             deadline, count, entry = self._unsent[0]
