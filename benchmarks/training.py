@@ -22,12 +22,12 @@ from benchmarks.peers.scikit_trainer import peer_fit, peer_matrix
 from benchmarks.processes import penchant, python
 from benchmarks.tables import Table, ratio, run_tables, sized
 from penchant.model.spec import Spec
+from penchant.tables.examples import Examples
 from penchant.training.fitting.fit import fit_table, solve
 from penchant.training.fitting.memory import EncodedTable, in_memory
 from penchant.training.fitting.objective import Objective
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.fitting.scaling import frozen_spec
-from penchant.training.tables.examples import Examples
 
 GAP = 1e-4
 DENSE_SOLVERS = ("newton-cholesky", "lbfgs", "newton-cg")

@@ -17,6 +17,7 @@ from penchant.model.forest import LEAF, LEAVES
 from penchant.model.model import Model
 from penchant.model.rows import Rows
 from penchant.model.spec import Spec
+from penchant.tables.examples import Examples
 from penchant.training.comparing.advice import gain
 from penchant.training.comparing.comparison import split
 from penchant.training.comparing.variants import VARIANTS
@@ -27,7 +28,6 @@ from penchant.training.ensembles.growing import Sample, random_forest
 from penchant.training.ensembles.inputs import choose_inputs, input_matrix
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.run import spec_for
-from penchant.training.tables.examples import Examples
 
 SETS = (
     *streams.STANDARD,

@@ -6,7 +6,7 @@ from scipy.special import expit
 from penchant.model.model import Model
 from penchant.model.spec import Feature, Spec
 from penchant.registry.releasing import publish
-from penchant.training.tables import delimited
+from penchant.tables import delimited
 
 ROWS = "id,city,age,note\n007,Paris,30,x\n=A1,7.0,,y\n-3,Lyon,10,z\n"
 LOGITS = np.array([[-2 + 0.3 + 0.4, 1.0], [-2 + 0.7, 0.0], [-2 + 0.1, 1.0]])

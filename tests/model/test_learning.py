@@ -13,7 +13,7 @@ from penchant.model.learning import UNLABELLED
 from penchant.model.model import Model
 from penchant.model.rows import Rows
 from penchant.model.spec import Feature, Spec, Update
-from penchant.training.tables.packing import pack_frame
+from penchant.tables.packing import pack_frame
 
 RAW = Feature("number", raw=True, bins=False)
 

@@ -49,12 +49,12 @@ def compare(
 
     from penchant.model.spec import Spec
     from penchant.registry.spec_file import read_spec_file
+    from penchant.tables.examples import Examples
     from penchant.training.comparing import comparison
     from penchant.training.comparing.wording import as_text
     from penchant.training.dataset import read_dataset
     from penchant.training.ensembles.ensemble import lightgbm
     from penchant.training.run import spec_for
-    from penchant.training.tables.examples import Examples
 
     if not 0 < holdout <= 0.9:
         raise Invalid(f"--holdout is a share of the rows, above 0 and up to 0.9; not {holdout}")

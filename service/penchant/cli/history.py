@@ -67,11 +67,11 @@ def history(
     """Turn a log of events into features and labels for each user and date."""
     import polars as pl
 
+    from penchant.tables.output import check_output, write_table
+    from penchant.tables.times import Calendar
     from penchant.training.history import planning
     from penchant.training.history.events import EventColumns, EventReader, read_events, read_groups
     from penchant.training.history.windows import Plan
-    from penchant.training.tables.output import check_output, write_table
-    from penchant.training.tables.times import Calendar
 
     if bool(action) != bool(target) or (actions and not action):
         raise Invalid("--action names a column and --target the value to predict; pass both")

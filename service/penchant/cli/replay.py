@@ -59,6 +59,9 @@ def replay(
     from penchant.registry.registry import Registry
     from penchant.registry.releasing import publish
     from penchant.registry.spec_file import read_spec_file
+    from penchant.tables.examples import Examples
+    from penchant.tables.formats import open_table
+    from penchant.tables.source import listing
     from penchant.training.dataset import reading_notes, used_features
     from penchant.training.evaluation.gate import learned_by
     from penchant.training.evaluation.table import aligned
@@ -69,9 +72,6 @@ def replay(
         with_weight_and_time,
     )
     from penchant.training.replay import replay
-    from penchant.training.tables.examples import Examples
-    from penchant.training.tables.formats import open_table
-    from penchant.training.tables.source import listing
 
     registry, name = Registry(registry_location), reference.partition("@")[0]
     flags, seconds = choices(labels, classes, tokens, numbers, drop), window_seconds(window)

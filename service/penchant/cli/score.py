@@ -39,11 +39,11 @@ def score(
 
     from penchant.model.model import Scorer
     from penchant.registry.registry import Registry
+    from penchant.tables.examples import Examples
+    from penchant.tables.output import check_output, write_table
+    from penchant.tables.source import listing
     from penchant.training.dataset import check_features, missing_features
     from penchant.training.scores import score_frames, score_pieces
-    from penchant.training.tables.examples import Examples
-    from penchant.training.tables.output import check_output, write_table
-    from penchant.training.tables.source import listing
 
     check_output(out, file)
     loaded = Registry(registry).load(name, Scorer)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
+    from penchant.tables.source import Source
     from penchant.training.spark.reading import SparkReader
-    from penchant.training.tables.source import Source
 
 SparkOption = Annotated[
     str | None,
@@ -20,8 +20,8 @@ def open_source(
     context: typer.Context, file: Path, master: str | None
 ) -> tuple["Source", "SparkReader | None"]:
     """The table, and with a master the way to read it there. Spark lasts as long as the command."""
+    from penchant.tables.formats import open_table
     from penchant.training.spark.session import spark_session, url_of
-    from penchant.training.tables.formats import open_table
 
     if master is None:
         return open_table(file), None

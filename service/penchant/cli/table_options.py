@@ -8,7 +8,7 @@ import typer
 from penchant.cli.options import comma_list
 
 if TYPE_CHECKING:
-    from penchant.training.tables.examples import Choices
+    from penchant.tables.examples import Choices
 
 TableFile = Annotated[
     Path,
@@ -59,7 +59,7 @@ def choices(
     weight: str | None = None,
     time: str | None = None,
 ) -> "Choices":
-    from penchant.training.tables.examples import Choices
+    from penchant.tables.examples import Choices
 
     kinds = comma_list(tokens), comma_list(numbers), comma_list(drop)
     return Choices(comma_list(labels), classes, *kinds, weight, time)

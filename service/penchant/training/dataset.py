@@ -12,15 +12,15 @@ from penchant.model.compiled import Flags, Floats, Integers
 from penchant.model.learning import UNLABELLED
 from penchant.model.model import Scorer
 from penchant.model.spec import Feature
+from penchant.tables.batch import Batch, join_batches
+from penchant.tables.cells import as_numbers
+from penchant.tables.examples import TIME, Choices, Examples
+from penchant.tables.formats import open_table
+from penchant.tables.source import listing
+from penchant.tables.times import as_times_or_order
 from penchant.training.evaluation.measures import Predictions
 from penchant.training.inheritance import with_labels, with_weight_and_time
 from penchant.training.parallel import in_parallel
-from penchant.training.tables.batch import Batch, join_batches
-from penchant.training.tables.cells import as_numbers
-from penchant.training.tables.examples import TIME, Choices, Examples
-from penchant.training.tables.formats import open_table
-from penchant.training.tables.source import listing
-from penchant.training.tables.times import as_times_or_order
 
 _WEIGHT_RANGE = (1e-12, 1e12)
 _ROWS_AT_ONCE = 8192

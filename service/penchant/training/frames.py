@@ -8,10 +8,10 @@ import polars as pl
 from penchant.errors import Invalid
 from penchant.model.compiled import Floats
 from penchant.model.model import Scorer
+from penchant.tables.batch import Batch
+from penchant.tables.cells import as_numbers, as_tokens, from_values
+from penchant.tables.source import Places, find_name
 from penchant.training.dataset import check_features, predict_table, used_features
-from penchant.training.tables.batch import Batch
-from penchant.training.tables.cells import as_numbers, as_tokens, from_values
-from penchant.training.tables.source import Places, find_name
 
 
 def columns_of(frame: Any) -> dict[str, Any]:

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from penchant.errors import Invalid
 from penchant.model.spec import Feature, Spec
 from penchant.registry.records import Manifest
-from penchant.training.tables.examples import TIME, Choices, Examples
-from penchant.training.tables.labels import PREFIX, LabelColumns, is_label
-from penchant.training.tables.source import Source, fold
+from penchant.tables.examples import TIME, Choices, Examples
+from penchant.tables.labels import PREFIX, LabelColumns, is_label
+from penchant.tables.source import Source, fold
 
 
 def as_details(choices: Choices) -> dict[str, Any]:

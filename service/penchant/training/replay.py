@@ -14,16 +14,16 @@ from penchant.model.learning import UNLABELLED
 from penchant.model.model import Model
 from penchant.model.quality import Measures, Quality
 from penchant.model.rows import Rows
+from penchant.tables.batch import Batch, stack
+from penchant.tables.direct import packed_batches
+from penchant.tables.examples import TIME, Examples
+from penchant.tables.source import Places
+from penchant.tables.times import as_times_or_order
 from penchant.training.dataset import row_weights
 from penchant.training.evaluation import gate
 from penchant.training.evaluation.fingerprint import Fingerprint, summed_features
 from penchant.training.evaluation.sample import Sample
 from penchant.training.read_ahead import read_ahead
-from penchant.training.tables.batch import Batch, stack
-from penchant.training.tables.direct import packed_batches
-from penchant.training.tables.examples import TIME, Examples
-from penchant.training.tables.source import Places
-from penchant.training.tables.times import as_times_or_order
 
 _AUC_BINS = 2**15
 _TIME_STRIDE = 64  # Reading every time would slow it.

@@ -12,6 +12,8 @@ from penchant.model.spec import Feature, Spec, cross_name
 from penchant.registry.records import Wishes
 from penchant.registry.registry import Registry
 from penchant.registry.releasing import Published, publish
+from penchant.tables.examples import Choices, Examples
+from penchant.tables.source import find_name, fold
 from penchant.training.dataset import Dataset
 from penchant.training.ensembles.ensemble import Ensemble
 from penchant.training.ensembles.fit import fit_ensemble
@@ -24,8 +26,6 @@ from penchant.training.fitting.fit import fit_table
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.fitting.splitting import hold_out
 from penchant.training.inheritance import as_details
-from penchant.training.tables.examples import Choices, Examples
-from penchant.training.tables.source import find_name, fold
 
 
 def spec_for(

@@ -8,12 +8,12 @@ import polars as pl
 from penchant.errors import Invalid
 from penchant.model.model import Scorer
 from penchant.model.rows import Rows
+from penchant.tables.batch import Batch
+from penchant.tables.cells import as_names
+from penchant.tables.examples import Examples
+from penchant.tables.source import Chunk
 from penchant.training.read_ahead import read_ahead
 from penchant.training.streaming.pieces import Reader
-from penchant.training.tables.batch import Batch
-from penchant.training.tables.cells import as_names
-from penchant.training.tables.examples import Examples
-from penchant.training.tables.source import Chunk
 
 
 def score_frames(model: Scorer, examples: Examples, keep: Sequence[str]) -> Iterator[pl.DataFrame]:

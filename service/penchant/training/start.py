@@ -8,10 +8,10 @@ from penchant.model.model import Scorer
 from penchant.model.spec import Spec
 from penchant.registry.registry import Registry
 from penchant.registry.releasing import categories_of
+from penchant.tables.examples import Choices, Examples
+from penchant.tables.source import Source, listing
 from penchant.training import inheritance
 from penchant.training.run import spec_for
-from penchant.training.tables.examples import Choices, Examples
-from penchant.training.tables.source import Source, listing
 
 
 class Start:

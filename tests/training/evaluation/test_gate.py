@@ -3,7 +3,7 @@ from datetime import date
 import polars as pl
 import pytest
 
-from penchant.training.tables import delimited
+from penchant.tables import delimited
 from tests.training.simulated import saved, shoppers
 
 ROWS = shoppers(2000).with_columns(row_id=pl.int_range(2000))  # It can be learned by heart.

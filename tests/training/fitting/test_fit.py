@@ -7,13 +7,13 @@ from scipy.special import expit
 
 from penchant.model.model import Model
 from penchant.model.spec import Spec
+from penchant.tables.examples import Examples
 from penchant.training.fitting.fit import Solved, as_model
 from penchant.training.fitting.memory import EncodedTable, in_memory
 from penchant.training.fitting.objective import Objective
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.fitting.scaling import frozen_spec, quantile_edges
 from penchant.training.solvers import SOLVERS
-from penchant.training.tables.examples import Examples
 from tests.training.simulated import saved, shoppers
 
 

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from penchant.tables.times import UTC_TIME
 from penchant.training.history.windows import DAY, Plan, history_frames
-from penchant.training.tables.times import UTC_TIME
 
 PLAN = Plan(("food", "film"), ("buy", "view"), ("buy",), 30 * DAY, 2 * DAY)
 NOW = 100 * DAY

@@ -9,6 +9,7 @@ import numpy as np
 from penchant.model.compiled import Flags, Floats
 from penchant.model.model import Model
 from penchant.model.spec import Spec
+from penchant.tables.batch import Batch
 from penchant.training.comparing.decomposition import Members, members_of
 from penchant.training.ensembles.ensemble import USUAL_TREES, Ensemble
 from penchant.training.ensembles.fit import fit_ensemble
@@ -16,7 +17,6 @@ from penchant.training.ensembles.growing import Grown, Sample, boost, boost_agai
 from penchant.training.ensembles.inputs import choose_inputs, input_matrix
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.parallel import in_parallel
-from penchant.training.tables.batch import Batch
 
 BAGS = 10
 VARIANTS = ("LR", "bagged LR", "GBDT", "forest", "GBDT+LR", "forest+LR")

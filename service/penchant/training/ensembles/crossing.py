@@ -10,12 +10,12 @@ import numpy as np
 from penchant.model.compiled import Flags, Floats, Integers
 from penchant.model.forest import Forest
 from penchant.model.spec import Spec
+from penchant.tables.batch import Batch
 from penchant.training.ensembles.ensemble import USUAL_TREES, Ensemble
 from penchant.training.ensembles.flattening import flatten
 from penchant.training.ensembles.growing import Grown, Sample, boost, random_forest
 from penchant.training.ensembles.inputs import choose_inputs, input_matrix
 from penchant.training.parallel import in_parallel
-from penchant.training.tables.batch import Batch
 
 _MOST_ROWS = 400_000  # A hundred trees gain little from more. The leaves' weights use them all.
 _MOST_CELLS = 20_000_000

@@ -11,6 +11,7 @@ from penchant.errors import Invalid
 from penchant.model.compiled import Flags, Floats
 from penchant.model.forest import LEAVES
 from penchant.model.spec import Spec
+from penchant.tables.batch import Batch
 from penchant.training.ensembles.bagging import bootstrap_fits, over
 from penchant.training.ensembles.crossing import grow_crossed, halves_of
 from penchant.training.ensembles.ensemble import Ensemble
@@ -36,7 +37,6 @@ from penchant.training.fitting.shards import Shards
 from penchant.training.fitting.splitting import hold_out, sampled_weights
 from penchant.training.fitting.strength import choose_strengths
 from penchant.training.solvers import SOLVERS
-from penchant.training.tables.batch import Batch
 
 _USUAL_PASSES = 100
 

@@ -10,8 +10,8 @@ from penchant import limits
 from penchant.model.compiled import Floats
 from penchant.model.forest import ABSENT_CODE, Input
 from penchant.model.spec import Spec
+from penchant.tables.batch import Batch
 from penchant.training.fitting.memory import EncodedTable
-from penchant.training.tables.batch import Batch
 
 _MOST_TOKENS = 254  # Of one feature. The rarer ones count as absent.
 _MOST_LISTED = 32  # A list's commonest tokens are an input each, since a row can have several.

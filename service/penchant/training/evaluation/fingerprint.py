@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import Struct, field
 
 from penchant.model.hashing import key_of
-from penchant.training.tables.batch import Batch
+from penchant.tables.batch import Batch
 
 _FEATURES = 4  # Enough to tell tables apart; all of them would slow the reading.
 _MODULUS = 2**53  # Any reader of JSON keeps these exact.

@@ -8,9 +8,9 @@ from penchant.errors import Invalid
 from penchant.model.learning import SOURCE
 from penchant.model.model import Model
 from penchant.registry.registry import Registry
+from penchant.tables.examples import Examples
+from penchant.tables.source import listing
 from penchant.training.evaluation.gate import Verdict
-from penchant.training.tables.examples import Examples
-from penchant.training.tables.source import listing
 
 
 def objection_to(

@@ -14,9 +14,9 @@ from msgspec import Struct
 from penchant.model.compiled import Bytes, Integers, Keys, long_kernel
 from penchant.model.hashing import keys_of, xxh64
 from penchant.model.rows import Rows
+from penchant.tables.batch import Batch
+from penchant.tables.packing import pack_frame
 from penchant.training.parallel import in_parallel
-from penchant.training.tables.batch import Batch
-from penchant.training.tables.packing import pack_frame
 
 _HASHES = 1024
 _COPIES = 3  # Enough to tell those that occur once or twice from the rest.

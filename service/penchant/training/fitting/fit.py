@@ -13,6 +13,7 @@ from penchant.model.compiled import Flags, Floats, Integers
 from penchant.model.learning import PRIOR_VARIANCE
 from penchant.model.model import Model
 from penchant.model.spec import Spec
+from penchant.tables.batch import Batch
 from penchant.training.fitting.memory import Parts, encode_parts, in_memory
 from penchant.training.fitting.objective import Objective, Penalty, Problem
 from penchant.training.fitting.pooling import pooled_weights, shared_columns
@@ -23,7 +24,6 @@ from penchant.training.fitting.splitting import sampled_weights
 from penchant.training.fitting.strength import choose_strengths, usual_penalty
 from penchant.training.fitting.vocabulary import Vocabulary
 from penchant.training.solvers import SOLVERS, TOLERANCE
-from penchant.training.tables.batch import Batch
 
 _USUAL_PASSES = 80
 

@@ -8,11 +8,11 @@ from penchant.errors import Invalid
 from penchant.model.compiled import Flags, Floats, Integers
 from penchant.model.encoder import Encoder
 from penchant.model.spec import Spec
+from penchant.tables.batch import Batch
 from penchant.training.fitting.design import stacked
 from penchant.training.fitting.shards import InMemory, Shard
 from penchant.training.fitting.vocabulary import Draft, Vocabulary, draft
 from penchant.training.parallel import THREADS, in_parallel
-from penchant.training.tables.batch import Batch
 
 _CELLS_PER_PIECE = 500_000  # Packed rows are bulky, so few are held at a time.
 _ROWS_PER_PIECE = (512, 16_384)

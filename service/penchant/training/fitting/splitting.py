@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from penchant.model.compiled import Bytes, Flags, Floats, Integers
-from penchant.training.tables.times import UTC_TIME, spell_order
+from penchant.tables.times import UTC_TIME, spell_order
 
 _BLOCK = 2**20  # Rows are drawn within blocks of this many.
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import polars as pl
 
 from penchant.errors import Invalid
+from penchant.tables.cells import as_names
+from penchant.tables.formats import open_table
+from penchant.tables.source import Chunk, Source, listing
+from penchant.tables.times import STAND_IN_YEAR, Calendar, as_times, find_day_first
 from penchant.training.history.windows import Plan, history_frames
-from penchant.training.tables.cells import as_names
-from penchant.training.tables.formats import open_table
-from penchant.training.tables.source import Chunk, Source, listing
-from penchant.training.tables.times import STAND_IN_YEAR, Calendar, as_times, find_day_first
 
 
 class EventColumns(NamedTuple):

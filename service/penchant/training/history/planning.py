@@ -10,9 +10,9 @@ import polars as pl
 from penchant import limits
 from penchant.durations import format_duration
 from penchant.errors import Invalid, suggestion
+from penchant.tables.source import Places, find_name, hint
+from penchant.tables.times import Calendar, as_times
 from penchant.training.history.windows import DAY, SECOND
-from penchant.training.tables.source import Places, find_name, hint
-from penchant.training.tables.times import Calendar, as_times
 
 MOST_ACTIONS = 50
 

@@ -14,8 +14,8 @@ import polars as pl
 from penchant.durations import format_duration
 from penchant.errors import Invalid
 from penchant.model.compiled import Indices, Integers, long_kernel, step
-from penchant.training.tables.labels import PREFIX
-from penchant.training.tables.times import UTC_TIME
+from penchant.tables.labels import PREFIX
+from penchant.tables.times import UTC_TIME
 
 SECOND = 1_000_000  # Times and spans are in microseconds.
 DAY = 86_400 * SECOND

@@ -16,9 +16,9 @@ from penchant.model.model import Model, Term
 from penchant.model.spec import Feature, Spec
 from penchant.registry.portable import IMPORTED_STEP
 from penchant.registry.records import Wishes
+from penchant.tables.labels import PREFIX
 from penchant.training.mllib.pipeline import Columns, Slot
 from penchant.training.mllib.saved import Stage, is_saved, matrix, stages_in, vector
-from penchant.training.tables.labels import PREFIX
 
 _DAMAGE = (
     KeyError,

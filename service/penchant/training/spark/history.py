@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import polars as pl
 
+from penchant.tables.source import Source
+from penchant.tables.times import UTC_TIME
 from penchant.training.history.events import EventLog, EventReader, counted, with_users_as_read
 from penchant.training.history.planning import after_midnight
 from penchant.training.history.windows import Plan, history_frames
 from penchant.training.spark.pieces import SparkPieces
 from penchant.training.spark.reading import SparkReader
-from penchant.training.tables.source import Source
-from penchant.training.tables.times import UTC_TIME
 
 _EVENTS_PER_RANGE = 5_000_000
 _USERS_SHOWN = 64  # By each piece, to find ranges of about equal size.

@@ -12,9 +12,9 @@ import polars as pl
 from pyspark import RDD, StorageLevel
 from pyspark.sql import SparkSession
 
+from penchant.tables.parquet import CELLS_PER_READ, Parquet, flattened
+from penchant.tables.source import Chunk, Places, Source
 from penchant.training.spark.pieces import SparkPieces
-from penchant.training.tables.parquet import CELLS_PER_READ, Parquet, flattened
-from penchant.training.tables.source import Chunk, Places, Source
 
 _CHUNKS_PER_PARTITION = 12
 _FILE, _ROW = "__penchant_file", "__penchant_row"

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from penchant.errors import Unavailable
+from penchant.tables.source import Chunk, Source
 from penchant.training.parallel import THREADS, a_few_at_a_time, in_parallel
-from penchant.training.tables.source import Chunk, Source
 
 Piece = TypeVar("Piece", covariant=True)
 Made = TypeVar("Made")

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from penchant.errors import Invalid
-from penchant.training.tables.examples import Examples
+from penchant.tables.examples import Examples
 
 _BYTES_PER_CELL = 20  # What a fit needs beside the table itself.
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

@@ -10,6 +10,15 @@ from penchant.model.compiled import Bytes, Flags, Floats
 from penchant.model.model import Scorer
 from penchant.model.spec import Spec
 from penchant.registry.registry import Registry
+from penchant.tables.examples import TIME, Examples
+from penchant.tables.source import Chunk
+from penchant.tables.times import (
+    Calendar,
+    as_order,
+    as_times,
+    find_day_first,
+    is_plain_order,
+)
 from penchant.training.dataset import Dataset, predict_table, row_weights
 from penchant.training.evaluation import gate
 from penchant.training.evaluation.fingerprint import Fingerprint
@@ -23,15 +32,6 @@ from penchant.training.streaming.encoded import Encoded, is_sampled
 from penchant.training.streaming.fit import fit_encoded, measured_share
 from penchant.training.streaming.pieces import Pieces, Reader
 from penchant.training.streaming.survey import Split, Survey, key_of
-from penchant.training.tables.examples import TIME, Examples
-from penchant.training.tables.source import Chunk
-from penchant.training.tables.times import (
-    Calendar,
-    as_order,
-    as_times,
-    find_day_first,
-    is_plain_order,
-)
 
 Stage = Callable[[str], AbstractContextManager[Callable[[float], None]]]
 """Names a stage of the work, and gives a function to call with the share that is done."""

@@ -3,8 +3,8 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from penchant.training.tables.cells import as_numbers, as_tokens
-from penchant.training.tables.source import Places
+from penchant.tables.cells import as_numbers, as_tokens
+from penchant.tables.source import Places
 
 
 def test_a_float32_is_the_number_that_its_shortest_text_spells():

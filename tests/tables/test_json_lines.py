@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from penchant.errors import Invalid
-from penchant.training.tables import json_lines
-from penchant.training.tables.formats import open_table
+from penchant.tables import json_lines
+from penchant.tables.formats import open_table
 
 AWKWARD = st.text('a"\\{}[],: \né北\U0001f600', max_size=4)
 VALUES = {

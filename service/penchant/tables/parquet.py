@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from penchant.errors import Invalid
-from penchant.training.tables.source import Chunk, Places, Source
+from penchant.tables.source import Chunk, Places, Source
 
 _CELLS = 2**21  # In a chunk.
 CELLS_PER_READ = 2**23  # More, since each read opens its file anew.

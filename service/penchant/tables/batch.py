@@ -9,9 +9,9 @@ import polars as pl
 from penchant.errors import Invalid
 from penchant.model.compiled import Bytes, Flags
 from penchant.model.rows import Rows
-from penchant.training.tables.cells import as_tokens
-from penchant.training.tables.packing import pack_frame
-from penchant.training.tables.source import Places
+from penchant.tables.cells import as_tokens
+from penchant.tables.packing import pack_frame
+from penchant.tables.source import Places
 
 
 class Batch(NamedTuple):

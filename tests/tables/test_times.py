@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from penchant.errors import Invalid
-from penchant.training.tables.source import Places
-from penchant.training.tables.times import Calendar, as_times
+from penchant.tables.source import Places
+from penchant.tables.times import Calendar, as_times
 
 MOMENT = datetime(2026, 1, 31, 14, 5, tzinfo=UTC)
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from penchant.errors import Invalid
-from penchant.training.tables.cells import as_names, as_numbers
-from penchant.training.tables.source import Places
+from penchant.tables.cells import as_names, as_numbers
+from penchant.tables.source import Places
 
 UTC_TIME = pl.Datetime("us", "UTC")
 STAND_IN_YEAR = 2001  # For dates that have none.

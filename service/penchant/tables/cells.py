@@ -10,7 +10,7 @@ from penchant.errors import Invalid
 from penchant.model.compiled import Floats, long_kernel
 from penchant.model.spelling import token_text
 from penchant.moments import moment_token
-from penchant.training.tables.source import Places
+from penchant.tables.source import Places
 
 # How tools spell a gap. Among tokens these are values like any other: NA is also Namibia.
 GAPS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"]

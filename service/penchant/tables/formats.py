@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from penchant.errors import Invalid
-from penchant.training.tables.delimited import Delimited
-from penchant.training.tables.json_lines import JsonLines
-from penchant.training.tables.parquet import Parquet
-from penchant.training.tables.source import Source, blocks
+from penchant.tables.delimited import Delimited
+from penchant.tables.json_lines import JsonLines
+from penchant.tables.parquet import Parquet
+from penchant.tables.source import Source, blocks
 
 _HEAD_BYTES = 4 * 2**20
 

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from penchant.errors import Invalid
 from penchant.model.learning import UNLABELLED
 from penchant.model.spec import Feature
-from penchant.training.tables import delimited, examples, json_lines, parquet
-from penchant.training.tables.examples import Choices, Examples
-from penchant.training.tables.formats import open_table
-from penchant.training.tables.kinds import infer_kind
-from penchant.training.tables.packing import pack_frame
+from penchant.tables import delimited, examples, json_lines, parquet
+from penchant.tables.examples import Choices, Examples
+from penchant.tables.formats import open_table
+from penchant.tables.kinds import infer_kind
+from penchant.tables.packing import pack_frame
 
 CLEAN = "city,price,label_food\nParis,1.5,1\n北京,,0\n"
 ROWS = [{"city": "Paris", "price": 1.5}, {"city": "北京"}]

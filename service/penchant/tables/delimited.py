@@ -17,7 +17,7 @@ import polars as pl
 
 from penchant.errors import Invalid
 from penchant.model.compiled import Bytes, Integers, long_kernel, step
-from penchant.training.tables.source import LONGEST_ROW, Chunk, Places, Source
+from penchant.tables.source import LONGEST_ROW, Chunk, Places, Source
 
 BLOCK_BYTES = 4 * 2**20
 _SEPARATORS = "\t;,|"

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from penchant.errors import Invalid
-from penchant.training.tables import delimited
-from penchant.training.tables.direct import packed_batches
-from penchant.training.tables.examples import Choices, Examples
+from penchant.tables import delimited
+from penchant.tables.direct import packed_batches
+from penchant.tables.examples import Choices, Examples
 
 CHOICES = Choices(tokens=["word"], numbers=["n"], drop=["unused"])
 words = st.text(st.sampled_from('ab7 ,"\r\né\x1c'), max_size=40)

@@ -12,12 +12,12 @@ import polars as pl
 from penchant.errors import Invalid
 from penchant.model.compiled import Flags
 from penchant.model.spec import Feature, Kind
-from penchant.training.tables.batch import Batch, join_batches, stack
-from penchant.training.tables.cells import as_numbers, as_tokens
-from penchant.training.tables.formats import open_table
-from penchant.training.tables.kinds import has_fractions_or_gaps, infer_kind
-from penchant.training.tables.labels import ClassColumn, LabelColumns, is_label
-from penchant.training.tables.source import Chunk, Source, fold
+from penchant.tables.batch import Batch, join_batches, stack
+from penchant.tables.cells import as_numbers, as_tokens
+from penchant.tables.formats import open_table
+from penchant.tables.kinds import has_fractions_or_gaps, infer_kind
+from penchant.tables.labels import ClassColumn, LabelColumns, is_label
+from penchant.tables.source import Chunk, Source, fold
 
 TIME = "as_of"  # The column of times, unless a flag names another.
 RESERVED = ("user", "id", TIME)

@@ -7,7 +7,7 @@ import polars as pl
 
 from penchant.model.compiled import Integers
 from penchant.model.spec import Kind
-from penchant.training.tables.cells import as_tokens, is_gap, parse_numbers
+from penchant.tables.cells import as_tokens, is_gap, parse_numbers
 
 _ID_WORD = re.compile(
     "(user|item|u|uu)?id|code|zip|zipcode|postcode|sku|upc|ean|isbn|ip|key|hash|type|channel|region"

@@ -20,10 +20,10 @@ from penchant.model.rows import (
     write_text,
 )
 from penchant.model.words import WORD, bytes_equal, first_marked, read_word
-from penchant.training.tables.batch import Batch
-from penchant.training.tables.delimited import CELL_END, GUARD, Delimited
-from penchant.training.tables.examples import Examples
-from penchant.training.tables.source import Chunk
+from penchant.tables.batch import Batch
+from penchant.tables.delimited import CELL_END, GUARD, Delimited
+from penchant.tables.examples import Examples
+from penchant.tables.source import Chunk
 
 _UNUSED, _TOKEN, _NUMBER = range(3)
 _KIND, _NAME_START, _NAME_END = range(3)  # A column's plan.

@@ -13,9 +13,9 @@ import numpy as np
 import polars as pl
 
 from penchant.errors import Invalid
-from penchant.training.tables import json_cells
-from penchant.training.tables.cells import from_values
-from penchant.training.tables.json_cells import (
+from penchant.tables import json_cells
+from penchant.tables.cells import from_values
+from penchant.tables.json_cells import (
     BOOLEAN,
     FRACTION,
     INTEGER,
@@ -25,8 +25,8 @@ from penchant.training.tables.json_cells import (
     Cells,
     Name,
 )
-from penchant.training.tables.labels import PREFIX
-from penchant.training.tables.source import LONGEST_ROW, Chunk, Places, Source
+from penchant.tables.labels import PREFIX
+from penchant.tables.source import LONGEST_ROW, Chunk, Places, Source
 
 BLOCK_BYTES = 4 * 2**20
 _CELLS = 2**22  # In a chunk, so that rows with few of many names still fit in memory.

@@ -10,8 +10,8 @@ from penchant import limits
 from penchant.errors import Invalid
 from penchant.model.compiled import Bytes, Flags
 from penchant.model.learning import UNLABELLED
-from penchant.training.tables.cells import GAPS, as_names
-from penchant.training.tables.source import Chunk, Places, Source, find_name, fold, hint, listing
+from penchant.tables.cells import GAPS, as_names
+from penchant.tables.source import Chunk, Places, Source, find_name, fold, hint, listing
 
 PREFIX = "label_"
 _MEANINGS = (
