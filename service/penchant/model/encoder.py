@@ -80,6 +80,15 @@ class Encoder:
                 described[self.table.name(row)] = Feature(kind)
         return described
 
+    def would_refuse(self, live: "Encoder") -> list[str]:
+        """The features that `live` has been taking as text, and that this one holds to numbers."""
+        own = self.features()
+        return [
+            name
+            for name, theirs in live.features().items()
+            if theirs.kind == "token" and name in own and own[name].kind == "number"
+        ]
+
     def unknown_names(self, features: Features) -> list[str]:
         kinds = self._kinds(features)
         return [
