@@ -29,8 +29,9 @@ _PAGE = """<!doctype html>
 <title>{title} · Penchant</title>
 <style>{style}</style>
 <header><p class="brand">Penchant evaluation</p><h1>{title}</h1><p>{about}</p></header>
+{notes}
 <dl class="headlines">{headlines}</dl>
-<div class="card scrolls">{table}</div>
+<div class="card">{table}</div>
 {categories}
 <footer>Headline figures are means over the categories. An orange dot marks the threshold, and a
 dashed line is chance or, for calibration, perfection. A weight is a change in the logit: for a
@@ -46,7 +47,10 @@ def write_report(
     model: Model,
     predictions: Predictions,
     figures: Mapping[str, Figures],
+    notes: Sequence[str] = (),
+    table: Sequence[Sequence[str]] = (),
 ) -> None:
+    """`notes` and `table` are what the command prints. By default the table is `figure_rows`."""
     averages = means(figures)
     weights = {
         name: [(one.term, one.effect) for one in strongest(model, name, _WEIGHTS_SHOWN)]
@@ -61,7 +65,8 @@ def write_report(
             f'<dd class="hint">{hint}</dd></div>'
             for measure, (heading, hint) in _HEADLINES.items()
         ),
-        table=_table(figures),
+        notes="".join(f'<p class="card note">{escape(note)}</p>' for note in notes),
+        table=_table(table or figure_rows(figures), len(figures)),
         categories="\n".join(
             _category(place, name, one, predictions.rankings[name], weights[name])
             for place, (name, one) in enumerate(figures.items())
@@ -71,13 +76,17 @@ def write_report(
         file.write(page.encode(errors="replace"))
 
 
-def _table(figures: Mapping[str, Figures]) -> str:
-    headings, *rows = figure_rows(figures)
+def _table(table: Sequence[Sequence[str]], categories: int) -> str:
+    """Each cell carries its heading, for pages too narrow to have a row on one line."""
+    headings, *rows = table
     lines = []
     for place, (name, *cells) in enumerate(rows):
-        is_mean = place == len(figures)
-        label = name if is_mean else f'<a href="#c{place}">{escape(name)}</a>'
-        values = "".join(f"<td>{cell}</td>" for cell in cells)
+        is_mean = place == categories
+        label = name if is_mean else f'<a href="#c{place}"><bdi>{escape(name)}</bdi></a>'
+        values = "".join(
+            f'<td data-heading="{heading}">{cell}</td>'
+            for heading, cell in zip(headings[1:], cells, strict=True)
+        )
         lines.append(f'<tr class="{"mean" * is_mean}"><th scope="row">{label}</th>{values}</tr>')
     head = "".join(f'<th scope="col">{heading}</th>' for heading in headings)
     return f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(lines)}</tbody></table>"
@@ -98,7 +107,7 @@ def _category(
             )
         )
     return (
-        f'<section class="card" id="c{place}"><h2>{escape(name)} '
+        f'<section class="card" id="c{place}"><h2><bdi>{escape(name)}</bdi> '
         f"<small>{figures.positives:,} positives in {figures.rows:,} rows</small></h2>"
         f'<div class="panels">{panels}<figure><figcaption>Strongest weights</figcaption>'
         f"{_bars(weights)}</figure></div></section>"
