@@ -1,6 +1,8 @@
 """Every fixed limit on input. docs/limits.md gives the reasons."""
 
+HEADER_BYTES = 64 * 2**10
 BODY_BYTES = 8 * 2**20
+CONNECTION_SECONDS = 60
 ARRAY_ITEMS = 10_000
 ID_LENGTH = 256
 NAME_BYTES = 256

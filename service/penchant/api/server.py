@@ -10,6 +10,7 @@ from types import FrameType
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
+from penchant import limits
 from penchant.api.app import create_app
 from penchant.api.gate import Gate
 from penchant.api.service import Service
@@ -42,6 +43,8 @@ def serve(settings: Settings, listener: socket.socket, workers: int, drain: int)
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
+        # Balancers pick a scorer once for each connection, so a new scorer needs old ones to end.
+        limit_connection_max_age=limits.CONNECTION_SECONDS,
         timeout_lame_duck=drain,
         timeout_graceful_shutdown=10,
         timeout_worker_healthcheck=120,  # A first start compiles the kernels.

@@ -10,10 +10,10 @@ import re
 import time
 from typing import Any, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-
 from penchant.api.gate import ANSWERED_AT_ONCE, HOT_PATH, Gate
+from penchant.api.protocol import HttpProtocol
 from penchant.api.turn import Route, Turn
+from penchant.limits import HEADER_BYTES
 
 _LARGEST_BODY = 2**20
 _REPLY = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
@@ -29,7 +29,7 @@ def _route(url: bytes) -> Route | None:
 _turn_of = functools.cache(Turn)
 
 
-class ShortcutProtocol(HttpToolsProtocol):
+class ShortcutProtocol(HttpProtocol):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         service = cast(Gate, self.app).service
@@ -61,7 +61,7 @@ class ShortcutProtocol(HttpToolsProtocol):
         self.url, self.headers, self.expect_100_continue = b"", [], False
 
     def on_headers_complete(self) -> None:
-        parser = self.parser
+        parser, self.header_room = self.parser, HEADER_BYTES
         self._route, self._chunks = _route(self.url), []
         headers = dict(self.headers)
         if not (
@@ -79,6 +79,7 @@ class ShortcutProtocol(HttpToolsProtocol):
 
     def on_body(self, body: bytes) -> None:
         if self._route:
+            self.header_room = HEADER_BYTES
             self._chunks.append(body)
         else:
             super().on_body(body)
@@ -88,6 +89,10 @@ class ShortcutProtocol(HttpToolsProtocol):
             self._turn.add(self._route, b"".join(self._chunks), self._deliver)
         else:
             super().on_message_complete()
+
+    def refuse_headers(self) -> None:
+        self._turn.end()
+        super().refuse_headers()
 
     def shutdown(self) -> None:
         self._turn.end()
