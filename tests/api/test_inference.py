@@ -162,3 +162,26 @@ def test_the_examples_in_the_docs_work(known):
         url = path.format(**{one["name"]: one["example"] for one in operation["parameters"]})
         for example in operation["requestBody"]["content"]["application/json"]["examples"].values():
             assert known.http.post(url, json=example["value"]).status_code == 200
+
+
+def test_the_servers_metadata_is_there_with_and_without_a_slash(known):
+    plain, slashed = known.http.get("/v2"), known.http.get("/v2/")
+    assert (slashed.status_code, slashed.json()) == (200, plain.json())
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status"),
+    [
+        ("GET", "/v2/nothing", 404),
+        ("POST", "/v2/repository/index", 404),
+        ("GET", "/v2/models/shop/stats", 404),
+        ("GET", "/v2/models/shop/infer", 405),
+        ("POST", "/v2/health/live", 405),
+    ],
+)
+def test_an_unknown_path_or_method_is_refused_in_the_protocols_form(known, method, path, status):
+    reply = known.http.request(method, path)
+    assert (reply.status_code, list(reply.json())) == (status, ["error"])
+    assert reply.headers["Content-Type"] == "application/json"
+    assert ("Allow" in reply.headers) == (status == 405)
+    assert list(known.http.request(method, path.replace("/v2", "/v20")).json()) == ["detail"]

@@ -8,6 +8,9 @@ from functools import partial
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exception_handlers import http_exception_handler
+from fastapi_standalone_docs import StandaloneDocs
+from starlette.exceptions import HTTPException
 
 from penchant.api import charts, dashboard, models, releases
 from penchant.api.explaining import ExplainRequest
@@ -41,10 +44,13 @@ def create_app(service: Service) -> Gate:
         version=version("penchant"),
         lifespan=lifespan,
         redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
         redirect_slashes=False,
     )
+    StandaloneDocs(app, swagger_favicon_url="/static/icon.svg")  # FastAPI's own /docs needs a CDN.
     app.state.service = service
     app.add_exception_handler(PenchantError, _refuse)
+    app.exception_handler(HTTPException)(_refuse_route)
     app.include_router(_hot_routes())
     for routes in (models, releases, charts, dashboard, inference):
         app.include_router(routes.router)
@@ -57,6 +63,12 @@ def create_app(service: Service) -> Gate:
 
 async def _refuse(request: Request, error: Exception) -> Response:
     return refusal_for(error, request.scope)
+
+
+async def _refuse_route(request: Request, error: HTTPException) -> Response:
+    if inference.owns(request.scope["path"]):
+        return inference.refusal(error)
+    return await http_exception_handler(request, error)
 
 
 async def _first_load(service: Service) -> None:

@@ -33,7 +33,7 @@ ANSWERED_AT_ONCE: dict[str, Handler] = {
 HOT_PATH = re.compile(rf"/v1/models/([^/]+)/({'|'.join(ANSWERED_AT_ONCE)}|feedback)")
 
 _OPEN_PATHS = ("/healthz", "/readyz", "/metrics", *inference.PROBE_PATHS)
-_STATIC_FILES = "/static/"  # The same for everybody, with no data in them.
+_STATIC_FILES = ("/static/", "/docs/")  # The same for everybody, with no data in them.
 _PAGES = ("/docs", "/openapi.json")
 _TOO_LARGE = f"a body holds at most {limits.BODY_BYTES:,} bytes"
 
@@ -82,7 +82,7 @@ class Gate:
             if not status:
                 await refusal(scope, receive, send_noting_status)
         model = hot.model if hot else scope.get("path_params", {}).get("name", "")
-        route = hot.route if hot else getattr(scope.get("route"), "name", "other")
+        route = hot.route if hot else getattr(scope.get("route"), "name", None) or "other"
         known = model if model in self.service.crew.workers else ""
         self.service.traffic.observe(known, route, status, perf_counter() - started)
 
@@ -113,7 +113,7 @@ class Gate:
 
 
 def refusal_for(error: Exception, scope: Scope) -> Response:
-    if scope["path"].split("/")[:2] == ["", "v2"]:
+    if inference.owns(scope["path"]):
         return inference.refusal(error)
     refusal = error_response(error)
     if isinstance(error, Unauthenticated):

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import APIRouter, Depends, Request, Response
 from msgspec import Struct
+from starlette.exceptions import HTTPException
 
 from penchant.api.dependencies import TheService, json_reply
 from penchant.api.errors import error_response
@@ -60,13 +61,21 @@ class ModelMetadata(Struct):
     outputs: list[TensorMetadata]
 
 
+def owns(path: str) -> bool:
+    return path.split("/")[:2] == ["", "v2"]
+
+
 def refusal(error: Exception) -> Response:
     """As on the other routes, but with the protocol's body, and 400 for 422."""
-    usual = error_response(error)
-    reason = str(error) if isinstance(error, PenchantError) else "internal error"
+    if isinstance(error, HTTPException):  # The router's own: no such path, or no such method.
+        usual, reason = Response(None, error.status_code, error.headers), error.detail
+    else:
+        usual = error_response(error)
+        reason = str(error) if isinstance(error, PenchantError) else "internal error"
     headers = {name: value for name, value in usual.headers.items() if name != "content-length"}
     body = msgspec.json.encode(InferenceError(reason.encode(errors="replace").decode()))
-    return Response(body, 400 if isinstance(error, Invalid) else usual.status_code, headers)
+    status = 400 if isinstance(error, Invalid) else usual.status_code
+    return Response(body, status, headers, "application/json")
 
 
 def _documented(reply: Any, body: Any = None) -> dict[str, Any]:
@@ -110,6 +119,7 @@ async def server_ready(service: TheService) -> Response:
     return json_reply(Ready(True))
 
 
+@router.get("/", include_in_schema=False)  # The protocol's OpenAPI document has the slash.
 @router.get("", **_documented(ServerMetadata))
 async def server_metadata() -> Response:
     return json_reply(
