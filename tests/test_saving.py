@@ -1,5 +1,6 @@
 import os
 import stat
+import sys
 
 import pytest
 
@@ -7,6 +8,8 @@ from penchant.model.model import Model
 from penchant.model.spec import Spec
 from penchant.registry.portable import write_portable, writing
 from penchant.saving import whole_or_nothing
+from tests.known_models import SHOP, release
+from tests.servers import Process, wait_for
 
 
 def test_an_interrupted_export_leaves_the_file_that_was_there(tmp_path, monkeypatch):
@@ -27,3 +30,19 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
         with whole_or_nothing(path) as file:
             file.write(b"weights")
         assert (reader.read(), stat.S_ISFIFO(path.stat().st_mode)) == (b"weights", True)
+
+
+@pytest.mark.parametrize("name", ["scores.csv.gz", "scores.parquet"])
+def test_sigterm_during_score_leaves_the_folder_as_it_was(tmp_path, running, name):
+    release(tmp_path / "registry", "shop", SHOP)
+    (rows := tmp_path / "rows.csv").write_text("city,age\n" + "Paris,31\n" * 10_000_000)
+    (folder := tmp_path / "out").mkdir()
+    (folder / name).write_text("earlier")
+    command = [sys.executable, "-m", "penchant", "score", "shop", rows, "--out", folder / name]
+    score = running(
+        Process(command, tmp_path / "log", {"PENCHANT_REGISTRY": tmp_path / "registry"})
+    )
+    wait_for(lambda: any(path.stat().st_size for path in folder.glob(".*")), 180)
+    assert score.stop() == 143
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == {name: b"earlier"}
+    assert score.said() == ""

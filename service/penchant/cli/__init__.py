@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import pkgutil
+import signal
 import sys
 
 import typer
@@ -31,6 +32,8 @@ def main() -> None:
     # The imports make many objects and no garbage. Collecting took a third of a short command.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
+    # By default SIGTERM runs no `finally`, which would leave half-written files behind.
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         build()(prog_name="penchant")
     except PenchantError as error:
@@ -38,3 +41,5 @@ def main() -> None:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         sys.exit(f"penchant: {where}{error.strerror or error}")
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
