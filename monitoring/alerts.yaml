@@ -79,15 +79,21 @@ groups:
           summary: "Feedback for {{ $labels.model }} is being turned away."
           runbook: docs/runbook.md#penchantfeedbackrefused
 
+      # These two compare with the highest total that any scorer had. One scorer's `increase` would
+      # fire when it catches up with an old total, and miss what was lost while it restarted.
       - alert: PenchantFeedbackLost
-        expr: max by (namespace, model) (increase(penchant_feedback_lost_total[15m])) > 0
+        expr: |
+          max by (namespace, model) (penchant_feedback_lost_total)
+            > max by (namespace, model) (max_over_time(penchant_feedback_lost_total[1d] offset 15m))
         labels: {severity: critical}
         annotations:
           summary: "Feedback for {{ $labels.model }} was deleted before it was learned."
           runbook: docs/runbook.md#penchantfeedbacklost
 
       - alert: PenchantLogReset
-        expr: max by (namespace, model) (increase(penchant_log_resets_total[15m])) > 0
+        expr: |
+          max by (namespace, model) (penchant_log_resets_total)
+            > max by (namespace, model) (max_over_time(penchant_log_resets_total[1d] offset 15m))
         labels: {severity: warning}
         annotations:
           summary: "The log of {{ $labels.model }} came back older or empty."

@@ -74,7 +74,7 @@ cases:
   log reset:
     fires: [PenchantLogReset]
     series:
-      penchant_log_resets_total{model="shop", instance="c"}: "0x25 1x15"
+      penchant_log_resets_total{model="shop", instance="c"}: "1x25 2x15"
   backlog filling:
     fires: [PenchantBacklogFilling]
     series:
@@ -156,6 +156,21 @@ cases:
     fires: []
     series:
       penchant_feedback_lost_total{model="shop", instance="c"}: "_x25 5x15"
+  a scorer that catches up with old totals:
+    fires: []
+    series:
+      penchant_feedback_lost_total{model="shop", instance="c"}: "0x25 5x15"
+      penchant_log_resets_total{model="shop", instance="c"}: "0x25 1x15"
+  totals that dip while the log comes back:
+    fires: []
+    series:
+      penchant_feedback_lost_total{model="shop", instance="a"}: "5x25 3 5x14"
+      penchant_log_resets_total{model="shop", instance="a"}: "1x25 0 1x14"
+  feedback lost while the only scorer was replaced:
+    fires: [PenchantFeedbackLost]
+    series:
+      penchant_feedback_lost_total{model="shop", instance="a"}: "5x5"
+      penchant_feedback_lost_total{model="shop", instance="c"}: "_x25 9x15"
   a scorer that is not ready yet:
     fires: []
     series:

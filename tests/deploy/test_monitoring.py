@@ -7,6 +7,8 @@ from pathlib import Path
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from penchant.online.learner import Learner
+from tests.faults.shop import Shop, step_until
 from tests.servers import Service, program, wait_for
 
 PROJECT = Path(__file__).parents[2]
@@ -107,3 +109,30 @@ def test_every_series_that_is_named_is_exported(penchant, redis_server, running)
         assert unmatched(texts) == []
     for text in texts:
         promtool("check", "metrics", given=text)
+
+
+def test_a_scorer_reports_no_total_that_it_has_not_read(tmp_path, redis_server, running):
+    shop = Shop(tmp_path / "registry", redis_server.url).create()
+    learner = Learner(shop.name, shop.registry, shop.log, shop.settings)
+    shop.learn(learner, 10)
+    shop.checkpoint(learner)
+    shop.send_events(8)
+    (stream,) = redis_server.client.keys("*:feedback")
+    redis_server.client.xtrim(stream, maxlen=3, approximate=False)
+    step_until(lambda: shop.head().progress.lost_entries, learner)
+    learner.checkpointer.close()
+    redis_server.client.save()
+    redis_server.stop()
+    env = {"PENCHANT_REDIS_URL": redis_server.url}
+    scorer = running(Service(shop.folder, "serve", "--no-learner", env=env)).wait_until()
+
+    def totals():
+        lines = scorer.http.get("/metrics").text.splitlines()
+        wanted = r'penchant_(feedback_lost_total|log_resets_total|feedback_total.*event.*"learned")'
+        return sorted(float(line.split()[-1]) for line in lines if re.match(wanted, line))
+
+    assert totals() == []
+    redis_server.start()
+    assert wait_for(totals) == [0, 5, 13]
+    redis_server.client.flushall()
+    wait_for(lambda: totals() == [])

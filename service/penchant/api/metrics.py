@@ -145,8 +145,6 @@ def _add_model(samples: Samples, follower: Follower, serving: Serving) -> None:
         "table_rows": len(replica.model.table),
         "table_max_rows": spec.max_weights // len(spec.categories),
         "learner_lag_seconds": view.lag,
-        "feedback_lost_total": view.head.progress.lost_entries,
-        "log_resets_total": view.head.progress.resets,
         "log_max_bytes": follower.settings.max_backlog_bytes,
         "warnings": len(follower.warnings),
     }.items():
@@ -155,7 +153,12 @@ def _add_model(samples: Samples, follower: Follower, serving: Serving) -> None:
         samples.add("learning_state", possible == state, model=model, state=possible)
     for stream, extent in view.survey.extents.items() if view.survey else ():
         samples.add("log_bytes", extent.size, model=model, stream=stream)
-    samples.add_outcomes(model, replica.state.counts)
+    # A scorer that cannot know the learner's totals reports none. Prometheus would take a step from
+    # 0 to an old total for news. An empty log knows them only if nothing was ever learned.
+    if view.survey and (view.survey.head or not replica.state.revision):
+        samples.add("feedback_lost_total", view.head.progress.lost_entries, model=model)
+        samples.add("log_resets_total", view.head.progress.resets, model=model)
+        samples.add_outcomes(model, view.head.lines.get(replica.line, replica.state).counts)
     _add_signs(samples, model, view.report.signs)
     if trial := trial_status(follower, serving):
         _add_trial(samples, model, trial)
