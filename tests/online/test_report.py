@@ -87,7 +87,7 @@ def test_the_preview_is_right_on_both_sides_of_the_threshold_in_force(explore):
     for _ in range(100):
         shop.serve(*shoppers.visit(200), decide=True)
     curve = threshold_curve(shop.report.lines["released"], "food")
-    features, clicks = shoppers.visit(30_000)
+    features, clicks = shoppers.visit(150_000)
     served = shop.fold.lines[0].model.predict(Rows.of(features))[:, 0]
     for wanted in (0.05, 0.1, 0.2):
         at = np.searchsorted(curve.thresholds, wanted)

@@ -5,11 +5,13 @@ from msgspec import Struct, field
 
 from penchant.model.compiled import Floats
 from penchant.model.learning import UNLABELLED
+from penchant.model.model import Scorer
 from penchant.model.quality import Quality
 from penchant.online.comparison import Comparison
 from penchant.online.examples import Batch, select_columns
 from penchant.online.fold import Fold
 from penchant.online.history import History
+from penchant.online.recent_rows import RecentRows
 from penchant.online.signs.clicks import ClickMemory, ClickWatch
 from penchant.online.signs.features import FeatureMemory, FeatureWatch
 from penchant.online.signs.sign import Sign
@@ -20,9 +22,7 @@ CHARTED = ("log_loss", "auc", "predicted", "observed")
 _MEMORY = 50_000  # Labels of a category that its live figures mostly rest on.
 # A point of the history should show a change quickly, so it rests on just enough clicks.
 _CHART_CLICKS, _CHART_CLICKS_EACH = 200, 25
-_SCORED_MEMORY = 4000
 _BINS = 512
-_SCORED_ROWS_PER_BATCH = 32
 _CELLS_IN_FULL = 200_000  # Rows times categories, between two reports. The rest are sampled.
 _SAMPLING_STRIDE = 16
 
@@ -31,7 +31,7 @@ class LineReport(Struct):
     categories: tuple[str, ...]
     sums: bytes
     histogram: bytes
-    scored: bytes = b""  # A sample of all probabilities, shown or not, by category and bin.
+    scored: bytes = b""  # Recent requests as the line scores them now, by category and bin.
 
     def quality(self) -> Quality:
         quality = Quality(len(self.categories), _BINS)
@@ -62,30 +62,19 @@ class _LineGauge:
 
     def __init__(self, categories: tuple[str, ...], last: LineReport | None) -> None:
         self.categories = categories
-        self.fresh, self.recent, self._live, self._scored = (
-            Quality(len(categories), _BINS) for _ in range(4)
-        )
+        self.fresh, self.recent, self._live = (Quality(len(categories), _BINS) for _ in range(3))
+        self._requests = RecentRows(np.zeros((len(categories), _BINS)))
         if last and last.categories == categories:
             self._live, self.recent = last.quality(), last.quality()
-            self._scored.histogram[:, 0] = last.scored_counts()
-            self._scored.sums[:, 0] = self._scored.histogram.sum(axis=(1, 2))
+            self._requests = RecentRows(last.scored_counts())
 
     def observe(self, line: str, batch: Batch, every: int) -> Floats:
         served = batch.served(line, self.categories)
         self.fresh.add(served[::every], batch.labels(self.categories)[::every])
-        stride = (len(served) + len(batch.skipped)) // _SCORED_ROWS_PER_BATCH + 1
-        unlearned = [
-            example.impression.probabilities
-            for example in batch.skipped[stride // 2 :: stride]
-            if example.impression and example.block and example.block.line == line
-            if example.block.categories == self.categories
-        ]
-        rest = np.frombuffer(b"".join(unlearned)).reshape(-1, len(self.categories))
-        sample = np.vstack([served[stride // 2 :: stride], rest])
-        self._scored.add(sample, np.zeros(sample.shape, np.uint8))
+        self._requests.observe(batch)
         return served
 
-    def report(self) -> LineReport:
+    def report(self, model: Scorer) -> LineReport:
         enough = max(_CHART_CLICKS / len(self.categories), _CHART_CLICKS_EACH)
         kept = enough / np.maximum(self.recent.histogram.sum(axis=2).min(axis=1), enough)
         self.recent.sums *= kept[:, None]
@@ -95,9 +84,8 @@ class _LineGauge:
             quality.sums += self.fresh.sums
             quality.histogram += self.fresh.histogram
         self._live.fade(_MEMORY)
-        self._scored.fade(_SCORED_MEMORY)
         self.fresh = Quality(len(self.categories), _BINS)
-        histograms = self._live.histogram, self._scored.histogram[:, 0]
+        histograms = self._live.histogram, self._requests.histogram(model)
         packed = [histogram.astype(np.float32).tobytes() for histogram in histograms]
         return LineReport(self.categories, self._live.sums.tobytes(), *packed)
 
@@ -143,7 +131,7 @@ class Gauges:
             *last.unshown.review(categories, shown, self._impressions_since_last(fold), now),
         ]
         self._shown, self._cells = set(), 0
-        lines = {line: one.report() for line, one in self._lines.items()}
+        lines = {one.line: self._lines[one.line].report(one.model) for one in fold.lines}
         if last.charted != categories:
             last.history.rearrange(
                 lambda values: select_columns(
