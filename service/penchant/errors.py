@@ -19,6 +19,10 @@ class Invalid(PenchantError):
         return Invalid(str(self), *parent, *self.field)
 
 
+class BreaksCallers(Invalid):
+    """A release that could refuse requests which are answered today. It can be forced."""
+
+
 class TooLarge(PenchantError):
     """A body over the limit."""
 
@@ -37,6 +41,10 @@ class NotFound(PenchantError):
 
 class Conflict(PenchantError):
     """Somebody else wrote first."""
+
+
+class Outdated(Conflict):
+    """A change that was meant for a release which is no longer the current one."""
 
 
 class Unreadable(PenchantError):

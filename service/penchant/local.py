@@ -120,12 +120,19 @@ class LocalModel:
         *,
         promote: bool = False,
         window: str | None = None,
+        force: bool = False,
     ) -> int:
-        """Store it as the next version of `name`, and return that number."""
+        """Store it as the next version of `name`, and return that number.
+
+        `force` promotes it even if it could refuse requests that are answered today.
+        """
         seconds = None if window is None else parse_window(window)
         wishes = Wishes(window=seconds, thresholds=self.policy.thresholds)
         models = _registry(registry)
-        return publish(models, name, self._model, self._origin, wishes, release=promote).version
+        published = publish(
+            models, name, self._model, self._origin, wishes, release=promote, force=force
+        )
+        return published.version
 
     def export(self, file: Location) -> None:
         """Write the portable weights file."""

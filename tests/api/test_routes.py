@@ -175,7 +175,7 @@ def test_the_policy_changes_at_run_time_and_can_pause_learning(service, fresh):
     wait_for(lambda: service.status(fresh)["learning"]["examples"] == 1)
 
 
-def test_alter_keeps_what_was_learned_and_a_release_starts_afresh(service, fresh):
+def test_what_was_learned_outlasts_an_added_category_and_a_promotion_that_is_undone(service, fresh):
     def answer():
         return service.call(fresh, "predict", {"features": PARIS})
 
@@ -188,14 +188,16 @@ def test_alter_keeps_what_was_learned_and_a_release_starts_afresh(service, fresh
     alter(service.registry, fresh, ["toys"], None)
     wait_for(lambda: answer()["probabilities"] == learned | {"toys": 0.5})
     teach("toys", 2)
-    assert answer()["probabilities"]["toys"] > 0.5
+    learned = answer()["probabilities"]
+    assert learned["toys"] > 0.5
 
     publish(service.registry, fresh, read_portable(WEIGHTS)[0], "test", release=True)
     wait_for(lambda: answer()["version"] == 2)
-    assert answer()["probabilities"] == pytest.approx(EXPECTED)
+    imported = answer()["probabilities"]
+    assert imported == pytest.approx(EXPECTED | {"toys": imported["toys"]})
     rollback(service.registry, fresh)
     wait_for(lambda: answer()["version"] == 1)
-    assert set(answer()["probabilities"].values()) == {0.5}
+    wait_for(lambda: answer()["probabilities"] == learned)
 
 
 def test_strangers_add_no_series_and_errors_are_counted(service):

@@ -185,7 +185,7 @@ def test_a_release_drops_no_waiting_click(shop, learner_of):
     shop.show("waits")
     shop.send({"id": "waits", "clicked": ["film"]})
     step_until(lambda: shop.head().progress.feedback > (0, 0), learner)
-    line = releasing.promote(shop.registry, "shop", 1).arms[0].line
+    line = releasing.promote(shop.registry, "shop", 1, fresh=True).arms[0].line
     step_until(lambda: line in shop.head().lines, learner)
     learner.close()
     releasing.alter(shop.registry, "shop", [], window=2)
@@ -201,7 +201,7 @@ def test_feedback_that_follows_a_release_is_learned_under_it(shop, learner_of):
     shop.send({"features": {"city": "Lima"}, "labels": {"books": 1}})
     step_until(shop.is_drained, learner)
     assert shop.counts() == {"event.learned": 2}
-    line = releasing.promote(shop.registry, "shop", 1).arms[0].line
+    line = releasing.promote(shop.registry, "shop", 1, fresh=True).arms[0].line
     shop.learn(learner, 3)
     assert shop.head().lines[line].counts == {"event.learned": 3}
     assert shop.head().progress.lost_entries == 0
@@ -209,7 +209,7 @@ def test_feedback_that_follows_a_release_is_learned_under_it(shop, learner_of):
 
 def test_a_stale_leader_does_not_thin_its_successors_checkpoints(shop, learner_of):
     learner, old_line = learner_of(shop), shop.registry.release("shop").arms[0].line
-    line = releasing.promote(shop.registry, "shop", 1).arms[0].line
+    line = releasing.promote(shop.registry, "shop", 1, fresh=True).arms[0].line
     for _ in range(3):
         shop.learn(learner, 1)
         shop.checkpoint(learner)

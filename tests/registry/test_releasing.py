@@ -1,6 +1,6 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -16,7 +16,8 @@ EXAMPLES = Path(__file__).parents[2] / "models"
 
 @pytest.fixture
 def shop(penchant):
-    assert penchant("create", "shop", "--spec", EXAMPLES / "shop.toml").code == 0
+    spec = EXAMPLES / "shop.toml"
+    assert penchant("create", "shop", "--spec", spec, "--categories", "food,film").code == 0
     return penchant
 
 
@@ -52,12 +53,13 @@ def test_a_later_version_waits_then_inherits_and_brings_its_thresholds(shop):
     assert shop.registry.release("shop").policy.thresholds == {"food": 0.9}
 
 
-def test_rollback_walks_back_and_each_release_starts_a_line(shop):
+def test_rollback_walks_back_along_the_lines_that_served(shop):
     for _ in range(2):
         shop("import", "shop", EXAMPLES / "example-weights.json", "--promote")
     assert [shop("rollback", "shop", "--json").json["version"] for _ in range(2)] == [2, 1]
     assert "no earlier release" in shop("rollback", "shop").err
-    assert len({release.arms[0].line for release in shop.registry.releases("shop")}) == 5
+    lines = [release.arms[0].line for release in shop.registry.releases("shop")]
+    assert (len(set(lines)), lines) == (3, lines[::-1])
     listed = shop("versions", "shop", "--json").json["versions"]
     assert [one["state"] for one in listed] == ["released", "", ""]
 
@@ -94,13 +96,17 @@ def test_rollback_undoes_the_settings_of_a_version_that_is_broken(shop):
 def test_rollback_brings_back_the_threshold_of_a_category_that_was_dropped(shop):
     releasing.change_policy(shop.registry, "shop", {"thresholds": {"film": 0.1}})
     before = settings(shop.registry)
-    releasing.publish(shop.registry, "shop", Model(Spec(("food",))), "test", release=True)
+    releasing.publish(
+        shop.registry, "shop", Model(Spec(("food",))), "test", release=True, force=True
+    )
     shop("rollback", "shop")
     assert settings(shop.registry) == before
 
 
 def test_rollback_keeps_what_users_changed_since(shop):
-    releasing.publish(shop.registry, "shop", Model(Spec(("food",))), "test", release=True)
+    releasing.publish(
+        shop.registry, "shop", Model(Spec(("food",))), "test", release=True, force=True
+    )
     shop("alter", "shop", "--window", "30m")
     releasing.change_policy(shop.registry, "shop", {"thresholds": {"food": 0.1}, "explore": 0})
     changed = settings(shop.registry)[1:]
@@ -116,16 +122,6 @@ def test_a_restored_checkpoint_remembers_how_its_version_was_trained(shop):
     assert releasing.rollback_to(shop.registry, "shop", now()).version == 3
     restored = shop.registry.manifest("shop", 3)
     assert (restored.details, restored.wishes) == (details, wishes)
-
-
-def test_thinning_leaves_each_line_a_checkpoint_to_roll_back_to(shop):
-    noon = datetime(2026, 5, 1, 12, tzinfo=UTC)
-    for revision in range(4):
-        for line in ("000001-released", "000002-trial"):
-            checkpoint(shop.registry, line, revision, noon + timedelta(hours=revision))
-    checkpoints = shop.registry.checkpoints("shop")
-    checkpoints.thin(["000003-later"], noon + timedelta(days=3))
-    assert [one[:2] for one in checkpoints.all()] == [("000001-released", 0), ("000002-trial", 0)]
 
 
 def test_copies_made_by_hand_are_no_versions_or_checkpoints(shop):
@@ -146,7 +142,7 @@ def test_a_version_that_comes_back_undoes_no_alteration(shop):
     shop("alter", "shop", "--add-category", "toys", "--window", "30m")
     releasing.change_policy(shop.registry, "shop", {"explore": 0, "thresholds": {"toys": 0.1}})
     before = shop.registry.release("shop")
-    after = releasing.promote(shop.registry, "shop", 1)
+    after = releasing.promote(shop.registry, "shop", 1, fresh=True)
     assert (after.window, after.policy, after.added_categories) == (1800, before.policy, ("toys",))
     assert after.arms != before.arms
 
@@ -162,7 +158,9 @@ def test_alter_keeps_the_line(shop):
 def test_racing_writers_each_get_a_number(shop):
     def publish(writer):
         model = Model(Spec((f"c{writer}",)))
-        return releasing.publish(shop.registry, "shop", model, "race", release=True).version
+        return releasing.publish(
+            shop.registry, "shop", model, "race", release=True, force=True
+        ).version
 
     with ThreadPoolExecutor(8) as pool:
         versions = list(pool.map(publish, range(16)))

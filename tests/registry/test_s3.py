@@ -193,7 +193,7 @@ def test_serving_and_learning_from_a_bucket(location, minio, penchant, redis_ser
     fresh = running(Service(penchant.folder, "serve", "--no-learner", env=env)).wait_until()
     assert fresh.call("shop", "predict", request)["probabilities"] == learned
 
-    assert penchant("promote", "shop", 1, "--registry", location).code == 0
+    assert penchant("promote", "shop", 1, "--fresh", "--registry", location).code == 0
     wait_for(lambda: scorer.call("shop", "predict", request)["probabilities"]["a"] == 0.5)
     assert not penchant.folder.exists()
     assert "s3cr3t" not in scorer.said() + learner.said()

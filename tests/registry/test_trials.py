@@ -57,7 +57,7 @@ def test_withdrawing_a_canary_costs_the_released_line_nothing(shop, undo):
     assert "Ended the trial" in shop(*undo).out
     assert shop.release().arms == before.arms
     shop("canary", "shop", 2, "--shadow")
-    assert shop.release().trial.line != withdrawn.line
+    assert shop.release().trial.line == withdrawn.line
     shop("rollback", "shop")  # A shadow serves nobody, so this means the released version.
     assert [arm.version for arm in shop.release().arms] == [1]
 

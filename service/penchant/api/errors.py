@@ -11,6 +11,7 @@ _STATUS = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
     errors.NotFound: 404,
+    errors.Outdated: 412,
     errors.Conflict: 409,
     errors.Unreadable: 409,
     errors.TooLarge: 413,
@@ -28,7 +29,8 @@ def error_response(error: Exception) -> Response:
     status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500)
     detail: object = str(error)
     if isinstance(error, errors.Invalid):
-        detail = [{"loc": ["body", *error.field], "msg": str(error), "type": "value_error"}]
+        kind = "breaks_callers" if isinstance(error, errors.BreaksCallers) else "value_error"
+        detail = [{"loc": ["body", *error.field], "msg": str(error), "type": kind}]
     elif status == 500:
         logger.error("a request failed", exc_info=error)
         detail = "internal error"

@@ -1,5 +1,6 @@
 """The routes that describe a model and set its policy."""
 
+from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -8,6 +9,8 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from penchant.api.dependencies import ADMIN_ONLY, Body, TheService, json_reply
 from penchant.api.openapi import documented
+from penchant.api.preconditions import Expected, documented_change, tagged_reply
+from penchant.api.releases import enact
 from penchant.log.interface import START
 from penchant.log.pages import Pages
 from penchant.model.policy import Policy, Probability, TopK
@@ -92,7 +95,7 @@ async def status(name: str, service: TheService) -> Response:
     follower, serving = service.served(name)
     release, replica = serving.release, serving.mirrors[0].front
     state = replica.state
-    return json_reply(
+    return tagged_reply(
         Status(
             name=name,
             version=replica.version,
@@ -111,24 +114,25 @@ async def status(name: str, service: TheService) -> Response:
             unknown_features=service.traffic.answers[name].unknown_sample,
             problems=problems(follower),
             warnings=follower.warnings,
-        )
+        ),
+        release.number,
     )
 
 
 @router.get("/{name}/policy", **documented(Policy))
 async def policy(name: str, service: TheService) -> Response:
     """How probabilities become decisions."""
-    return json_reply(service.served(name)[1].release.policy)
+    release = service.served(name)[1].release
+    return tagged_reply(release.policy, release.number)
 
 
-@router.patch("/{name}/policy", dependencies=ADMIN_ONLY, **documented(Policy, PolicyChange))
-def change_policy(name: str, body: Body, service: TheService) -> Response:
+@router.patch("/{name}/policy", dependencies=ADMIN_ONLY, **documented_change(Policy, PolicyChange))
+def change_policy(name: str, body: Body, service: TheService, expected: Expected) -> Response:
     """Change the policy, here at once and on every other replica within two seconds."""
-    follower, _ = service.served(name)
     changes = msgspec.to_builtins(_decode_change.one(body))
-    release = releasing.change_policy(service.registry, name, changes)
-    follower.poll_release()
-    return json_reply(release.policy)
+    change = partial(releasing.change_policy, changes=changes, expected=expected)
+    release = enact(service, name, change)
+    return tagged_reply(release.policy, release.number)
 
 
 @router.get("/{name}/rejected", dependencies=ADMIN_ONLY, **documented(Rejections))

@@ -1,35 +1,50 @@
 """The routes that list a model's versions and choose which of them serve."""
 
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any
 
+import msgspec
 from fastapi import APIRouter, Response
 from msgspec import Meta, Struct
 
-from penchant.api.dependencies import ADMIN_ONLY, Body, TheService, json_reply
+from penchant.api.dependencies import ADMIN_ONLY, Body, TheService
 from penchant.api.openapi import documented
+from penchant.api.preconditions import Expected, documented_change, tagged_reply
 from penchant.api.service import Service
+from penchant.errors import Invalid
 from penchant.online.bodies import BodyDecoder
-from penchant.registry import releasing, trials
+from penchant.registry import releasing, rollbacks, trials
 from penchant.registry.catalogue import catalogue
 from penchant.registry.records import Release
+from penchant.registry.registry import Registry
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["releases"], dependencies=ADMIN_ONLY)
 
+_Change = Callable[[Registry, str], Release]
 Version = Annotated[int, Meta(ge=1, lt=10**9)]
+Moment = Annotated[datetime, Meta(tz=True)]
+Force = Annotated[bool, Meta(description="Even if it could refuse today's requests.")]
+Fresh = Annotated[bool, Meta(description="From its saved weights, without what it has learned.")]
 
 
 class Promotion(Struct, forbid_unknown_fields=True):
     version: Version
+    force: Force = False
+    fresh: Fresh = False
 
 
 class Canary(Struct, forbid_unknown_fields=True):
     version: Version
     share: Annotated[float, Meta(ge=0, lt=1, description="Of the traffic; 0 for a shadow.")]
+    force: Force = False
+    fresh: Fresh = False
 
 
 class Rollback(Struct, forbid_unknown_fields=True):
-    to: Annotated[datetime, Meta(tz=True)] | None = None
+    to: Moment | None = None
+    force: Force = False
 
 
 _decode_promotion, _decode_canary = BodyDecoder(Promotion), BodyDecoder(Canary)
@@ -39,37 +54,72 @@ _decode_rollback = BodyDecoder(Rollback)
 @router.get("/versions", **documented(dict[str, Any]))
 def versions(name: str, service: TheService) -> Response:
     """The versions, recent releases and checkpoints, as `penchant versions --json` gives them."""
-    return json_reply(catalogue(service.registry, _known(service, name)))
+    listing = catalogue(service.registry, _known(service, name))
+    return tagged_reply(listing, listing["release"])
 
 
-@router.post("/promote", **documented(Release, Promotion))
-def promote(name: str, body: Body, service: TheService) -> Response:
-    """Release a version. A canary or shadow keeps what it has learned."""
-    name, version = _known(service, name), _decode_promotion.one(body).version
-    return _enacted(service, name, releasing.promote(service.registry, name, version))
+@router.get("/release", **documented(Release))
+def current_release(name: str, service: TheService) -> Response:
+    """The current release in the registry. The status has the one that this replica serves."""
+    release = service.registry.release(_known(service, name))
+    return tagged_reply(release, release.number)
 
 
-@router.post("/rollback", **documented(Release, Rollback))
-def rollback(name: str, body: Body, service: TheService) -> Response:
-    """Withdraw a canary, or release the previous version, or the weights of the time `to`."""
-    name, moment = _known(service, name), _decode_rollback.one(body or b"{}").to
-    if moment is None:
-        return _enacted(service, name, releasing.rollback(service.registry, name))
-    return _enacted(service, name, releasing.rollback_to(service.registry, name, moment))
+@router.post("/promote", **documented_change(Release, Promotion))
+def promote(name: str, body: Body, service: TheService, expected: Expected) -> Response:
+    """Release a version. One that has served or been tried keeps what it learned."""
+    asked = msgspec.structs.asdict(_decode_promotion.one(body))
+    return _changed(service, name, partial(releasing.promote, **asked, expected=expected))
 
 
-@router.put("/canary", **documented(Release, Canary))
-def start_canary(name: str, body: Body, service: TheService) -> Response:
+@router.get("/rollback", **documented(rollbacks.Preview))
+def preview_rollback(name: str, service: TheService, to: str | None = None) -> Response:
+    """What a rollback would return to, and what it would end. Nothing changes."""
+    try:
+        moment = msgspec.convert(to, Moment | None)
+    except msgspec.ValidationError:
+        raise Invalid("`to` takes a time and its zone, like 2027-01-31T14:00:00Z", "to") from None
+    current = service.registry.release(_known(service, name))
+    plan = rollbacks.plan(service.registry, name, current, moment)
+    return tagged_reply(plan.preview(), current.number)
+
+
+@router.post("/rollback", **documented_change(Release, Rollback))
+def rollback(name: str, body: Body, service: TheService, expected: Expected) -> Response:
+    """Withdraw a canary, or undo the last promotion, or return to the weights of the time `to`."""
+    asked = _decode_rollback.one(body or b"{}")
+    undo = partial(releasing.rollback_to, moment=asked.to) if asked.to else releasing.rollback
+    return _changed(service, name, partial(undo, force=asked.force, expected=expected))
+
+
+@router.put("/canary", **documented_change(Release, Canary))
+def start_canary(name: str, body: Body, service: TheService, expected: Expected) -> Response:
     """Try a version beside the released one, or change its share."""
-    name, canary = _known(service, name), _decode_canary.one(body)
-    release = trials.start_trial(service.registry, name, canary.version, canary.share)
-    return _enacted(service, name, release)
+    asked = msgspec.structs.asdict(_decode_canary.one(body))
+    return _changed(service, name, partial(trials.start_trial, **asked, expected=expected))
 
 
-@router.delete("/canary", **documented(Release))
-def stop_canary(name: str, service: TheService) -> Response:
+@router.delete("/canary", **documented_change(Release))
+def stop_canary(name: str, service: TheService, expected: Expected) -> Response:
     """End the trial. The released version serves all traffic again."""
-    return _enacted(service, name, trials.stop_trial(service.registry, _known(service, name)))
+    return _changed(service, name, partial(trials.stop_trial, expected=expected))
+
+
+def enact(service: Service, name: str, change: _Change) -> Release:
+    """Make a change and serve it here at once; the other replicas follow within two seconds.
+
+    After a refusal too this replica catches up, so that its status shows the caller why.
+    """
+    _known(service, name)
+    try:
+        return change(service.registry, name)
+    finally:
+        service.crew.workers[name].poll_release()
+
+
+def _changed(service: Service, name: str, change: _Change) -> Response:
+    release = enact(service, name, change)
+    return tagged_reply(release, release.number)
 
 
 def _known(service: Service, name: str) -> str:
@@ -77,10 +127,3 @@ def _known(service: Service, name: str) -> str:
     if name not in service.crew.workers:
         service.served(name)
     return name
-
-
-def _enacted(service: Service, name: str, release: Release) -> Response:
-    """Here at once; the other replicas follow within two seconds."""
-    if follower := service.crew.workers.get(name):
-        follower.poll_release()
-    return json_reply(release)

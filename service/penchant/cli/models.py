@@ -17,10 +17,12 @@ from penchant.cli.options import (
     report,
     window_seconds,
 )
+from penchant.cli.releases import ForceOption, IfReleaseOption
 from penchant.durations import format_duration
 from penchant.errors import Invalid
 
 if TYPE_CHECKING:
+    from penchant.registry.registry import Registry
     from penchant.registry.releasing import Published
 
 commands = typer.Typer()
@@ -46,6 +48,8 @@ def create(
     if_missing: Annotated[
         bool, typer.Option("--if-missing", help="If the model exists, leave it as it is.")
     ] = False,
+    force: ForceOption = False,
+    if_release: IfReleaseOption = None,
     registry: RegistryOption = DEFAULT_REGISTRY,
     as_json: JsonOption = False,
 ) -> None:
@@ -77,7 +81,11 @@ def create(
         facts = {"name": name, "version": release.version, "released": True}
         report(as_json, facts, f"{name} exists, at version {release.version}.")
         return
-    _announce(publish(models, name, Model(declared), "create", wishes, release=promote), as_json)
+    seen = _expected(models, name, if_release)
+    published = publish(
+        models, name, Model(declared), "create", wishes, release=promote, force=force, expected=seen
+    )
+    _announce(published, as_json)
 
 
 @commands.command()
@@ -87,6 +95,7 @@ def alter(
         list[str] | None, typer.Option(help="A new category. Repeat it, or use commas.")
     ] = None,
     window: WindowOption = None,
+    if_release: IfReleaseOption = None,
     registry: RegistryOption = DEFAULT_REGISTRY,
     as_json: JsonOption = False,
 ) -> None:
@@ -98,7 +107,7 @@ def alter(
     if not added and window is None:
         raise Invalid("give --add-category, --window or both")
     models = Registry(registry)
-    release = releasing.alter(models, name, added, window_seconds(window))
+    release = releasing.alter(models, name, added, window_seconds(window), expected=if_release)
     categories = releasing.categories_of(models, name, release)
     waits = f"a window of {format_duration(release.window)}" if release.window else "no window"
     report(
@@ -106,6 +115,7 @@ def alter(
         {
             "name": name,
             "version": release.version,
+            "release": release.number,
             "categories": categories,
             "window": release.window,
         },
@@ -127,6 +137,8 @@ def import_(
     ] = None,
     window: WindowOption = None,
     promote: PromoteOption = False,
+    force: ForceOption = False,
+    if_release: IfReleaseOption = None,
     registry: RegistryOption = DEFAULT_REGISTRY,
     as_json: JsonOption = False,
 ) -> None:
@@ -137,6 +149,8 @@ def import_(
     from penchant.registry.registry import Registry
     from penchant.registry.releasing import publish
 
+    models = Registry(registry)
+    seen = _expected(models, name, if_release)
     if source.is_dir():
         from penchant.training.mllib import read_mllib
 
@@ -147,7 +161,10 @@ def import_(
         model, wishes = read_portable(source)
     wishes = replace(wishes, window=window_seconds(window))
     origin = f"import {source.name}"
-    _announce(publish(Registry(registry), name, model, origin, wishes, release=promote), as_json)
+    published = publish(
+        models, name, model, origin, wishes, release=promote, force=force, expected=seen
+    )
+    _announce(published, as_json)
 
 
 @commands.command()
@@ -168,6 +185,12 @@ def export(
     write_portable(file, loaded.model, policy_for(loaded, models.release(loaded.name)).thresholds)
     facts = {"name": loaded.name, "version": loaded.version, "revision": loaded.revision}
     report(as_json, facts, f"Wrote {loaded} to {file}.")
+
+
+def _expected(models: "Registry", name: str, if_release: int | None) -> int:
+    """The release that a new version may replace: 0 while the model has none."""
+    current = models.newest_release(name)
+    return (current.number if current else 0) if if_release is None else if_release
 
 
 def _announce(published: "Published", as_json: bool) -> None:

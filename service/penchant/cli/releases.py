@@ -12,8 +12,30 @@ from penchant.errors import Invalid
 
 if TYPE_CHECKING:
     from penchant.registry.records import Release
+    from penchant.registry.registry import Registry
+    from penchant.registry.rollbacks import Preview
 
 commands = typer.Typer()
+
+ForceOption = Annotated[
+    bool, typer.Option("--force", help="Release it even if it could refuse today's requests.")
+]
+FreshOption = Annotated[
+    bool, typer.Option("--fresh", help="Start from its saved weights, without what it has learned.")
+]
+IfReleaseOption = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Change nothing unless this is still the current release."),
+]
+
+
+def _seen_release(models: "Registry", name: str, if_release: int | None) -> "Release":
+    """The release that a command acts on. Pass its number on as `expected`."""
+    from penchant.registry.registry import check_current
+
+    current = models.release(name)
+    check_current(name, current, if_release)
+    return current
 
 
 @commands.command()
@@ -34,6 +56,7 @@ def versions(
     if checkpoints := listing["checkpoints"]:
         oldest, newest = (checkpoints[end]["created"][:19] for end in (0, -1))
         lines.append(f"\n{len(checkpoints)} checkpoints, from {oldest}Z to {newest}Z")
+    lines.append(f"\nRelease {listing['release']}: {listing['releases'][-1]['reason']}")
     report(as_json, listing, "\n".join(lines))
 
 
@@ -41,18 +64,28 @@ def versions(
 def promote(
     name: Name,
     version: int,
+    force: ForceOption = False,
+    fresh: FreshOption = False,
+    if_release: IfReleaseOption = None,
     registry: RegistryOption = DEFAULT_REGISTRY,
     as_json: JsonOption = False,
 ) -> None:
-    """Release a version. A canary or shadow keeps what it has learned."""
+    """Release a version. One that has served or been tried keeps what it learned."""
     from penchant.registry import releasing
+    from penchant.registry.lines import starts_line
     from penchant.registry.registry import Registry
 
     models = Registry(registry)
-    trial = models.release(name).trial
-    release = releasing.promote(models, name, version)
-    kept = trial and trial.line == release.arms[0].line
-    _announce(name, release, as_json, "with what it learned on trial" if kept else "")
+    before = _seen_release(models, name, if_release)
+    release = releasing.promote(
+        models, name, version, force=force, fresh=fresh, expected=before.number
+    )
+    sentence = f"Released {name} version {version}."
+    if release == before:
+        sentence = f"{name} version {version} is released already, so nothing changed."
+    elif not starts_line(release):
+        sentence = f"Released {name} version {version}, with what it learned before."
+    report(as_json, _facts(name, release), sentence)
 
 
 @commands.command()
@@ -64,22 +97,40 @@ def canary(
     ] = None,
     shadow: Annotated[bool, typer.Option("--shadow", help="It learns, but serves nobody.")] = False,
     stop: Annotated[bool, typer.Option("--stop", help="End the trial.")] = False,
+    force: ForceOption = False,
+    fresh: FreshOption = False,
+    if_release: IfReleaseOption = None,
     registry: RegistryOption = DEFAULT_REGISTRY,
     as_json: JsonOption = False,
 ) -> None:
     """Try a version beside the released one, change its share, or end the trial."""
     from penchant.registry import trials
+    from penchant.registry.compatibility import breakages
+    from penchant.registry.lines import scorer_of
     from penchant.registry.registry import Registry
 
     if (share is not None) + shadow + stop != 1:
         raise Invalid("give one of --share, --shadow and --stop")
+    models = Registry(registry)
+    seen = _seen_release(models, name, if_release).number
     if stop:
-        release = trials.stop_trial(Registry(registry), name, version)
+        release = trials.stop_trial(models, name, version, expected=seen)
     elif version is None:
         raise Invalid(f"name the version to try; `penchant versions {name}` lists them")
     else:
-        release = trials.start_trial(Registry(registry), name, version, _share(share or "0"))
-    _announce_arms(name, release, as_json)
+        release = trials.start_trial(
+            models, name, version, _share(share or "0"), force=force, fresh=fresh, expected=seen
+        )
+    breaks = []
+    if (trial := release.trial) is None:
+        sentence = f"Ended the trial. {name} version {release.version} serves all traffic."
+    elif trial.share:
+        sentence = f"{name} version {trial.version} serves {trial.share * 100:g}% of the traffic."
+    else:
+        sentence = f"{name} version {trial.version} learns as a shadow, and serves nobody."
+        if breaks := breakages(models, name, release, scorer_of(models, name, trial)):
+            sentence += f" It cannot learn from all that callers send: {'; '.join(breaks)}."
+    report(as_json, _facts(name, release) | {"breaks": breaks}, sentence)
 
 
 @commands.command()
@@ -89,23 +140,49 @@ def rollback(
         str | None,
         typer.Option(metavar="TIME", help="A time, in UTC unless it says, or an age such as 2h."),
     ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what it would do, and change nothing.")
+    ] = False,
+    force: ForceOption = False,
+    if_release: IfReleaseOption = None,
     registry: RegistryOption = DEFAULT_REGISTRY,
     as_json: JsonOption = False,
 ) -> None:
-    """Withdraw a canary, or release the previous version, or the weights of an earlier time."""
-    from penchant.registry import releasing
+    """Withdraw a canary, or undo the last promotion, or return to the weights of a time."""
+    import msgspec
+
+    from penchant.registry import releasing, rollbacks
     from penchant.registry.registry import Registry
 
-    models = Registry(registry)
-    before = models.release(name)
-    if to is None:
-        release = releasing.rollback(models, name)
+    models, moment = Registry(registry), None if to is None else _moment(to)
+    before = _seen_release(models, name, if_release)
+    preview = rollbacks.plan(models, name, before, moment).preview()
+    if dry_run:
+        lines = [f"At release {before.number}, a rollback would do this.", *_effects(name, preview)]
+        lines += [f"It needs --force: {reason}." for reason in preview.breaks]
+        report(as_json, msgspec.to_builtins(preview), "\n".join(lines))
+        return
+    if moment is None:
+        release = releasing.rollback(models, name, force=force, expected=before.number)
     else:
-        release = releasing.rollback_to(models, name, _moment(to))
-    if release.arms[0].line == before.arms[0].line:
-        _announce_arms(name, release, as_json)
-    else:
-        _announce(name, release, as_json, models.manifest(name, release.version).origin)
+        release = releasing.rollback_to(models, name, moment, force=force, expected=before.number)
+    done = f"Released {name} version {release.version}." if preview.ends else "Ended the trial."
+    facts = _facts(name, release) | {"rollback": msgspec.to_builtins(preview)}
+    report(as_json, facts, "\n".join([done, *_effects(name, preview)]))
+
+
+def _effects(name: str, preview: "Preview") -> list[str]:
+    state = "as it was saved" if preview.ends else "and goes on learning"
+    if saved := preview.checkpoint:
+        state = f"as it was at {saved.created:%Y-%m-%d %H:%M:%S %Z} (revision {saved.revision})"
+    lines = [f"{name} version {preview.version} serves all traffic, {state}."]
+    if preview.later:
+        lines.append("That is after the time that you gave: no earlier checkpoint is kept.")
+    if preview.ends:
+        lines.append(f"What version {preview.ends} has learned until now is set aside.")
+    if trial := preview.trial:
+        lines.append(f"The {'canary' if trial.share else 'shadow'}, version {trial.version}, ends.")
+    return lines
 
 
 def _share(text: str) -> float:
@@ -117,8 +194,10 @@ def _share(text: str) -> float:
 
 
 def _moment(text: str) -> datetime:
+    from penchant.registry import records
+
     try:
-        return datetime.now(UTC) - timedelta(seconds=parse_duration(text.removesuffix("ago")))
+        return records.now() - timedelta(seconds=parse_duration(text.removesuffix("ago")))
     except (Invalid, OverflowError):
         try:
             moment = datetime.fromisoformat(text.strip().upper())
@@ -129,18 +208,6 @@ def _moment(text: str) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _announce(name: str, release: "Release", as_json: bool, origin: str = "") -> None:
-    facts = {"name": name, "version": release.version, "release": release.number}
-    report(as_json, facts, f"Released {name} version {release.version}{origin and f' ({origin})'}.")
-
-
-def _announce_arms(name: str, release: "Release", as_json: bool) -> None:
-    facts: dict[str, object] = {"name": name, "version": release.version, "release": release.number}
-    if (trial := release.trial) is None:
-        sentence = f"Ended the trial. {name} version {release.version} serves all traffic."
-    elif trial.share:
-        sentence = f"{name} version {trial.version} serves {trial.share * 100:g}% of the traffic."
-    else:
-        sentence = f"{name} version {trial.version} learns as a shadow, and serves nobody."
-    facts["trial"] = trial and {"version": trial.version, "share": trial.share}
-    report(as_json, facts, sentence)
+def _facts(name: str, release: "Release") -> dict[str, object]:
+    trial = release.trial and {"version": release.trial.version, "share": release.trial.share}
+    return {"name": name, "version": release.version, "release": release.number, "trial": trial}

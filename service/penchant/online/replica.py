@@ -74,7 +74,10 @@ def catch_up(replica: Replica[AnyModel], place: Place, log: Log, survey: Survey)
     end = survey.extents["updates"].last
     known = replica.line in head_of(survey).lines
     reader = UpdateReader(log, replica.line, min(place.updates, end) if known else end)
+    loaded = replica.state
     for update, tensors in reader.read(end):
-        if update.parent == replica.state.id:
+        # A resumed line goes on from its checkpoint, past any commits that learned nothing.
+        resumes = update.parent == loaded.id and replica.state.revision == loaded.revision
+        if resumes or update.parent == replica.state.id:
             replica.apply(update, tensors)
     return reader

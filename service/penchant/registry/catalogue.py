@@ -21,6 +21,7 @@ def catalogue(registry: Registry, name: str) -> dict[str, Any]:
         {
             "name": name,
             "version": current.version,
+            "release": current.number,
             "versions": [
                 {"version": version, "state": states.get(version, "")}
                 | _describe(registry, name, version)

@@ -2,31 +2,36 @@
 
 import contextlib
 import re
-from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from penchant.registry import folders
-from penchant.registry.records import Manifest, now
+from penchant.errors import Conflict
+from penchant.registry import folders, records
+from penchant.registry.records import Manifest
 from penchant.registry.store import Store
 
 _STAMP = "%Y%m%dT%H%M%S.%fZ"
 _OURS = re.compile(r"[^/]+/\d+-\d{8}T\d{6}\.\d{6}Z/[^/]+")
 _ORPHANED_AFTER = timedelta(hours=1)
-# Up to each age, a line keeps one checkpoint for each period.
+REACH = timedelta(days=14)  # Past this age, a line keeps one checkpoint.
+# Up to each age, a line keeps the last checkpoint of each period.
 _THINNING = (
     (timedelta(minutes=1), timedelta(seconds=2)),
     (timedelta(minutes=10), timedelta(minutes=2)),
     (timedelta(hours=1), timedelta(minutes=10)),
     (timedelta(days=1), timedelta(hours=2)),
-    (timedelta(days=14), timedelta(days=1)),
+    (REACH, timedelta(days=1)),
 )
+# The likeliest times to return to are those just before the release that ended a line.
+_BEFORE_THE_END = (timedelta(seconds=5), timedelta(minutes=1))
 
 
 class Checkpoint(NamedTuple):
     line: str
     revision: int
-    created: datetime
+    created: datetime  # When the line reached this state, which may be before it was written.
 
     @property
     def path(self) -> str:
@@ -36,7 +41,7 @@ class Checkpoint(NamedTuple):
     def at_path(cls, path: str) -> "Checkpoint":
         line, folder = path.split("/")[:2]
         revision, stamp = folder.split("-")
-        return cls(line, int(revision), datetime.strptime(stamp, _STAMP).replace(tzinfo=UTC))
+        return cls(line, int(revision), datetime.fromisoformat(stamp))
 
 
 class Checkpoints:
@@ -49,28 +54,32 @@ class Checkpoints:
         return _whole(self._files())
 
     def of_line(self, line: str) -> list[Checkpoint]:
-        return [checkpoint for checkpoint in self.all() if checkpoint.line == line]
+        paths = (f"{line}/{path}" for path in self._store.files(f"{self._root}/{line}"))
+        return _whole(filter(_OURS.fullmatch, paths))
 
     def folder(self, checkpoint: Checkpoint) -> str:
         return f"{self._root}/{checkpoint.path}"
 
     def save(self, checkpoint: Checkpoint, manifest: Manifest, content: bytes) -> None:
-        folders.write(self._store, self.folder(checkpoint), manifest, content)
+        with contextlib.suppress(Conflict):  # Two learners may both store a line that has ended.
+            folders.write(self._store, self.folder(checkpoint), manifest, content)
 
     def thin(self, live_lines: list[str], moment: datetime | None = None) -> None:
-        """Keep the two newest of each live line, and ever fewer of the older ones.
+        """Keep the last state of every line, and ever fewer of the older ones.
 
-        Later lines count as live: the caller may have been frozen while another took over.
+        The line that learned last counts as live: the caller may have been frozen while another
+        took over.
         """
-        moment, files = moment or now(), self._files()
-        checkpoints = _whole(files)
-        later = {found.line for found in checkpoints if found.line > max(live_lines, default="~")}
-        kept = {
-            checkpoint
-            for line in later.union(live_lines)
-            for checkpoint in [found for found in checkpoints if found.line == line][-2:]
-        }
-        kept.update(_thinned(checkpoints, moment))
+        moment, files = moment or records.now(), self._files()
+        checkpoints = set(_whole(files))
+        latest = max((found.created for found in checkpoints), default=None)
+        kept: set[Checkpoint] = set()
+        for place, (line, own) in enumerate(groupby(sorted(checkpoints), lambda one: one.line)):
+            saved = list(own)
+            is_live = line in live_lines or saved[-1].created == latest
+            kept.update(saved[-2:] if is_live else saved[-1:], _by_age(saved, moment))
+            if is_live or place == 0:
+                kept.update(_by_doubling(saved, moment))
         for path in sorted(files, key=lambda path: not _is_manifest(path)):
             owner = Checkpoint.at_path(path)
             being_written = owner not in checkpoints and moment - files[path] < _ORPHANED_AFTER
@@ -93,14 +102,33 @@ class Checkpoints:
                     file.parent.rmdir()
 
 
-def _thinned(checkpoints: list[Checkpoint], moment: datetime) -> Iterable[Checkpoint]:
-    firsts: dict[tuple[str, timedelta, float], Checkpoint] = {}
-    for checkpoint in sorted(checkpoints, key=lambda found: found.created):
-        periods = (period for age, period in _THINNING if moment - checkpoint.created < age)
-        if period := next(periods, None):
-            slot = checkpoint.created.timestamp() // period.total_seconds()
-            firsts.setdefault((checkpoint.line, period, slot), checkpoint)
-    return firsts.values()
+def _by_age(saved: list[Checkpoint], moment: datetime) -> Iterator[Checkpoint]:
+    """Those of one line that were its state at some time which is still worth returning to."""
+    marks = [moment - REACH, *(saved[-1].created - span for span in _BEFORE_THE_END)]
+    for checkpoint, following in pairwise(saved):
+        start, end = checkpoint.created, following.created
+        period = next((period for age, period in _THINNING if moment - end < age), None)
+        if period and (
+            checkpoint is saved[0]
+            or _slot(start, period) != _slot(end, period)
+            or any(start <= mark < end for mark in marks)
+        ):
+            yield checkpoint
+
+
+def _by_doubling(saved: list[Checkpoint], moment: datetime) -> Iterator[Checkpoint]:
+    """The last before each doubling of the revision.
+
+    A young line changes fast, above all a model's first, which may have begun empty.
+    """
+    for checkpoint, following in pairwise(saved):
+        doubles = checkpoint.revision.bit_length() < following.revision.bit_length()
+        if doubles and moment - following.created < REACH:
+            yield checkpoint
+
+
+def _slot(time: datetime, period: timedelta) -> float:
+    return time.timestamp() // period.total_seconds()
 
 
 def _is_manifest(path: str) -> bool:

@@ -11,7 +11,9 @@ from penchant.errors import Unreadable
 from penchant.model.policy import Policy
 from penchant.model.spec import Spec
 
-FORMAT = 1
+FORMAT = 2
+# A release is as it was in format 1. Saying so lets older processes follow it during an upgrade.
+_RELEASE_FORMAT = 1
 
 Shown = Literal["served", "reported"]
 _TensorFile = Annotated[str, Meta(pattern=r"^\w{1,64}\.safetensors\Z")]
@@ -19,6 +21,7 @@ _Record = TypeVar("_Record")
 
 
 def now() -> datetime:
+    """The registry's one clock. Call it as `records.now()`, so that a test can replace it."""
     return datetime.now(UTC)
 
 
@@ -35,7 +38,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     """`model.json`, of a version or a checkpoint. It is written last, so it marks a whole one."""
 
     format: int = FORMAT
-    created: datetime = field(default_factory=now)
+    created: datetime = field(default_factory=lambda: now())
     origin: str  # How it was made, in a few words.
     spec: Spec
     wishes: Wishes = Wishes()
@@ -54,9 +57,9 @@ class Arm(Struct, frozen=True):
 
 
 class Release(Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
+    format: int = _RELEASE_FORMAT
     number: int = 0
-    created: datetime = field(default_factory=now)
+    created: datetime = field(default_factory=lambda: now())
     reason: str = ""
     arms: tuple[Arm, ...] = ()  # The first is the released one; a second is on trial.
     policy: Policy = Policy()

@@ -10,12 +10,12 @@ from typing import Any, Generic, NamedTuple
 
 from msgspec.structs import replace
 
-from penchant.errors import Conflict, Invalid, NotFound, Unreadable, suggestion
+from penchant.errors import Conflict, Invalid, NotFound, Outdated, Unreadable, suggestion
 from penchant.model.model import Model
 from penchant.registry import folders, records
 from penchant.registry.checkpoints import Checkpoints
 from penchant.registry.folders import AnyModel
-from penchant.registry.records import Manifest, Release, Wishes
+from penchant.registry.records import Arm, Manifest, Release, Wishes
 from penchant.registry.store import Store
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
@@ -38,6 +38,15 @@ def check_name(name: str) -> None:
         raise Invalid(
             f"{name!r} cannot name a model: use up to 100 letters, digits, '.', '_' and '-', "
             "starting with a letter or digit"
+        )
+
+
+def check_current(name: str, current: Release, expected: int | None) -> None:
+    if expected not in (None, current.number):
+        raise Outdated(
+            f"model {name!r} is at release {current.number} ({current.reason}, at "
+            f"{current.created:%Y-%m-%d %H:%M:%S %Z}), not {expected}; "
+            "look at it again before you change it"
         )
 
 
@@ -101,13 +110,17 @@ class Registry:
             folder = version_folder(name, int(number))
             return Loaded(name, *folders.read(self.store, folder, kind), int(number), 0)
         release = self.release(name)
+        loaded = self.load_line(name, release.arms[0], kind)
+        loaded.model.add_categories(release.added_categories)
+        return loaded
+
+    def load_line(self, name: str, arm: Arm, kind: type[AnyModel]) -> Loaded[AnyModel]:
+        """The newest checkpoint of a line, or its version if it has none."""
         checkpoints = self.checkpoints(name)
-        folder, revision = version_folder(name, release.version), 0
-        if saved := checkpoints.of_line(release.arms[0].line):
+        folder, revision = version_folder(name, arm.version), 0
+        if saved := checkpoints.of_line(arm.line):
             folder, revision = checkpoints.folder(saved[-1]), saved[-1].revision
-        model, manifest = folders.read(self.store, folder, kind)
-        model.add_categories(release.added_categories)
-        return Loaded(name, model, manifest, release.version, revision)
+        return Loaded(name, *folders.read(self.store, folder, kind), arm.version, revision)
 
     def release(self, name: str, number: int | None = None) -> Release:
         """The given release, or else the current one."""
@@ -133,12 +146,25 @@ class Registry:
             known = following
         return known
 
-    def amend(self, name: str, reason: str, change: Callable[[Release], Release]) -> Release:
-        """Release `change(current)`, trying again if another writer gets there first."""
+    def amend(
+        self,
+        name: str,
+        reason: str,
+        change: Callable[[Release], Release],
+        expected: int | None = None,
+    ) -> Release:
+        """Release `change(current)`, unless that changes nothing.
+
+        With `expected` it is a compare-and-swap, which raises `Outdated` unless that is the current
+        release's number. Without, it tries again if another writer gets there first.
+        """
         while True:
             current = self.newest_release(name) or Release()
+            check_current(name, current, expected)
+            if (changed := change(current)) == current:
+                return current
             release = replace(
-                change(current), number=current.number + 1, created=records.now(), reason=reason
+                changed, number=current.number + 1, created=records.now(), reason=reason
             )
             try:
                 self.store.create(_release_path(name, release.number), records.encode(release))

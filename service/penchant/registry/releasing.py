@@ -1,22 +1,24 @@
-"""What users do to a model's release: publish, promote, roll back, alter, change the policy."""
+"""What users do to a model's release: publish, promote, roll back, alter, change the policy.
+
+Each takes `expected`, the number of the release that its caller saw: see `Registry.amend`.
+"""
 
 import contextlib
-import secrets
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from itertools import pairwise, takewhile
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from penchant.errors import Invalid, NotFound, Unreadable
+from penchant.errors import BreaksCallers, Invalid, NotFound, Outdated, Unreadable
 from penchant.model.model import Model, Scorer
 from penchant.model.spec import check_categories
-from penchant.registry import folders
+from penchant.registry import folders, rollbacks
 from penchant.registry.checkpoints import Checkpoint
-from penchant.registry.records import Arm, Manifest, Release, Wishes, now
-from penchant.registry.registry import Registry, version_folder
+from penchant.registry.compatibility import breakages, refuse_if_any
+from penchant.registry.lines import ROLLBACK_TO, new_arm, releases_since, resumed_arm, scorer_of
+from penchant.registry.records import Release, Wishes
+from penchant.registry.registry import Registry, check_current
 
 
 class Published(NamedTuple):
@@ -39,88 +41,113 @@ def publish(
     wishes: Wishes | None = None,
     details: Mapping[str, Any] | None = None,
     release: bool = False,
+    *,
+    force: bool = False,
+    expected: int | None = None,
 ) -> Published:
     """Store a new version. It is released if that is asked for, or if nothing else is."""
     version = registry.add_version(name, model, origin, wishes, details)
-    released = release or registry.newest_release(name) is None
-    if released:
-        promote(registry, name, version)
-    return Published(name, version, released)
+    if not release and registry.newest_release(name):
+        return Published(name, version, False)
+    try:
+        promote(registry, name, version, force=force, expected=expected if release else 0)
+    except (BreaksCallers, Outdated) as refusal:
+        if release:
+            saved = f"{name} version {version} was saved but not released"
+            raise type(refusal)(f"{saved}: {refusal}") from None
+        return Published(name, version, False)  # Another first version got there before it.
+    return Published(name, version, True)
 
 
-def promote(registry: Registry, name: str, version: int) -> Release:
-    """Release `version` and end any trial. If it is the one on trial, it keeps its line.
+def promote(
+    registry: Registry,
+    name: str,
+    version: int,
+    *,
+    force: bool = False,
+    fresh: bool = False,
+    expected: int | None = None,
+) -> Release:
+    """Release `version` and end any trial. If it is released already, nothing changes.
 
-    Its thresholds apply. The first time, so do its other wishes and its own list of categories;
-    a version that comes back does not undo what was altered since.
+    One that has served or been tried goes on with what it learned then, unless it is to be `fresh`.
+    Its thresholds apply. The first time, so do its other wishes; a version that comes back does
+    not undo what was altered since.
     """
-    manifest = _whole_manifest(registry, name, version)
+    manifest = registry.load(f"{name}@{version}", Scorer).manifest  # Its weights must be readable.
 
     def change(current: Release) -> Release:
-        on_trial = current.trial if current.trial and current.trial.version == version else None
-        newest_first = (registry.release(name, number) for number in range(current.number, 0, -1))
-        since = takewhile(lambda release: release.created >= manifest.created, newest_first)
+        if not fresh and current.arms and current.version == version != _on_trial(current):
+            return current
+        arm = new_arm(current, version) if fresh else resumed_arm(registry, name, current, version)
+        candidate = scorer_of(registry, name, arm)
+        if not force:
+            refuse_if_any(breakages(registry, name, current, candidate), version)
+        since = releases_since(registry, name, current, version)
         is_back = any(release.version == version for release in since)
         wishes = Wishes(thresholds=manifest.wishes.thresholds) if is_back else manifest.wishes
-        added = current.added_categories if is_back or on_trial else ()
+        # Forcing a new version is the one way to be rid of a category that `alter` added.
+        keeps_added = is_back or not force or version == _on_trial(current)
+        added = current.added_categories if keeps_added else ()
+        candidate.add_categories(added)
         thresholds = current.policy.thresholds | wishes.thresholds
+        own = {one: thresholds[one] for one in thresholds if one in candidate.categories}
         return replace(
             current,
-            arms=(Arm(on_trial.line, version) if on_trial else new_arm(current, version),),
+            arms=(arm,),
             policy=replace(
                 current.policy,
-                thresholds=_only(manifest.spec.categories + added, thresholds),
+                thresholds=own,
                 explore=current.policy.explore if wishes.explore is None else wishes.explore,
             ),
             window=current.window if wishes.window is None else wishes.window,
             shown=wishes.shown or current.shown,
-            added_categories=added,
+            added_categories=candidate.categories[len(manifest.spec.categories) :],
             previous=current.number or None,
         )
 
-    return registry.amend(name, f"promote version {version}", change)
+    return registry.amend(name, f"promote version {version}", change, expected)
 
 
-def rollback(registry: Registry, name: str) -> Release:
-    """Start a new line from the version released before this one.
-
-    While a canary serves, it is the latest change, so it alone is undone.
-    """
-    registry.release(name)
-
-    def change(current: Release) -> Release:
-        if current.trial and current.trial.share:
-            return without_trial(current)
-        if current.previous is None:
-            raise NotFound(
-                f"model {name!r} has no earlier release; "
-                f"`penchant promote {name} {current.version}` starts its version afresh"
-            )
-        earlier = registry.release(name, current.previous)
-        returned = _returned(registry, name, current, earlier, earlier.version)
-        return replace(returned, previous=earlier.previous)
-
-    return registry.amend(name, "rollback", change)
+def _on_trial(release: Release) -> int | None:
+    return release.trial.version if release.trial else None
 
 
-def rollback_to(registry: Registry, name: str, moment: datetime) -> Release:
-    """Return to the last checkpoint, or else the version, that was being served at `moment`."""
-    when = f"{moment:%Y-%m-%d %H:%M:%S %Z}"
-    if moment > now():
-        raise Invalid(f"{when} is yet to come; a time without a zone is taken as UTC")
-    releases = [release for release in registry.releases(name) if release.created <= moment]
-    if not releases:
-        raise NotFound(f"model {name!r} had no release yet at {when}")
-    arm, checkpoints = releases[-1].arms[0], registry.checkpoints(name)
-    version = arm.version
-    if earlier := [found for found in checkpoints.of_line(arm.line) if found.created <= moment]:
-        version = _restore(registry, name, version, earlier[-1])
+def rollback(
+    registry: Registry, name: str, *, force: bool = False, expected: int | None = None
+) -> Release:
+    """Withdraw a canary, or else resume the line that the last promotion ended."""
+    plan = _checked_plan(registry, name, None, force, expected)
+    return registry.amend(name, "rollback", lambda _: plan.after, plan.before.number)
 
-    def change(current: Release) -> Release:
-        returned = _returned(registry, name, current, releases[-1], version)
-        return replace(returned, previous=current.number)
 
-    return registry.amend(name, f"rollback to version {version}", change)
+def rollback_to(
+    registry: Registry,
+    name: str,
+    moment: datetime,
+    *,
+    force: bool = False,
+    expected: int | None = None,
+) -> Release:
+    """Start a new line from the checkpoint, or else the version, that was served at `moment`."""
+    plan = _checked_plan(registry, name, moment, force, expected)
+    version = plan.after.version
+    if plan.checkpoint:
+        version = _restore(registry, name, version, plan.checkpoint)
+    after = replace(plan.after, arms=(new_arm(plan.before, version),))
+    return registry.amend(name, f"{ROLLBACK_TO} {version}", lambda _: after, plan.before.number)
+
+
+def _checked_plan(
+    registry: Registry, name: str, moment: datetime | None, force: bool, expected: int | None
+) -> rollbacks.Plan:
+    """A plan holds for one release, so of two rollbacks that race, only one is made."""
+    current = registry.release(name)
+    check_current(name, current, expected)
+    plan = rollbacks.plan(registry, name, current, moment)
+    if not force:
+        refuse_if_any(plan.breaks, plan.after.version)
+    return plan
 
 
 def _restore(registry: Registry, name: str, version: int, checkpoint: Checkpoint) -> int:
@@ -134,35 +161,13 @@ def _restore(registry: Registry, name: str, version: int, checkpoint: Checkpoint
     return registry.add_version(name, model, origin, wishes, details)
 
 
-def _returned(
-    registry: Registry, name: str, current: Release, earlier: Release, version: int
-) -> Release:
-    """A new line of `version`. A setting that changed with a later line is as in `earlier`."""
-    since = (registry.release(name, at) for at in range(earlier.number, current.number + 1))
-    switches = [(old, new) for old, new in pairwise(since) if old.arms[0].line != new.arms[0].line]
-
-    def restored(setting: str) -> Any:
-        read = attrgetter(setting)
-        return read(earlier if any(read(old) != read(new) for old, new in switches) else current)
-
-    added = tuple(dict.fromkeys(earlier.added_categories + current.added_categories))
-    categories = _whole_manifest(registry, name, version).spec.categories + added
-    return replace(
-        current,
-        arms=(new_arm(current, version),),
-        policy=replace(
-            current.policy,
-            thresholds=_only(categories, restored("policy.thresholds")),
-            explore=restored("policy.explore"),
-        ),
-        window=restored("window"),
-        shown=restored("shown"),
-        added_categories=added,
-    )
-
-
 def alter(
-    registry: Registry, name: str, categories: Sequence[str], window: float | None
+    registry: Registry,
+    name: str,
+    categories: Sequence[str],
+    window: float | None,
+    *,
+    expected: int | None = None,
 ) -> Release:
     """Add categories or change the window. The line goes on, so nothing learned is lost."""
     registry.release(name)
@@ -178,10 +183,12 @@ def alter(
             current, added_categories=added, window=current.window if window is None else window
         )
 
-    return registry.amend(name, "alter", change)
+    return registry.amend(name, "alter", change, expected)
 
 
-def change_policy(registry: Registry, name: str, changes: Mapping[str, Any]) -> Release:
+def change_policy(
+    registry: Registry, name: str, changes: Mapping[str, Any], *, expected: int | None = None
+) -> Release:
     """Thresholds are merged by category, and None removes one. The line goes on."""
     registry.release(name)
 
@@ -194,28 +201,9 @@ def change_policy(registry: Registry, name: str, changes: Mapping[str, Any]) -> 
             current, policy=replace(current.policy, **{**changes, "thresholds": thresholds})
         )
 
-    return registry.amend(name, "policy", change)
+    return registry.amend(name, "policy", change, expected)
 
 
 def categories_of(registry: Registry, name: str, release: Release) -> tuple[str, ...]:
     own = registry.manifest(name, release.version).spec.categories
     return tuple(dict.fromkeys(own + release.added_categories))
-
-
-def new_arm(current: Release, version: int, share: float = 1.0) -> Arm:
-    """The random part keeps a line apart from those of a registry that was made again."""
-    return Arm(f"{current.number + 1:06d}-{secrets.token_hex(4)}", version, share)
-
-
-def without_trial(current: Release) -> Release:
-    return replace(current, arms=(replace(current.arms[0], share=1.0),))
-
-
-def _whole_manifest(registry: Registry, name: str, version: int) -> Manifest:
-    """A version's manifest, once its weights have proved readable."""
-    registry.manifest(name, version)
-    return folders.read(registry.store, version_folder(name, version), Scorer)[1]
-
-
-def _only(categories: Collection[str], thresholds: Mapping[str, float]) -> dict[str, float]:
-    return {category: value for category, value in thresholds.items() if category in categories}
