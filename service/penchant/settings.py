@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+DEFAULT_REDIS_PREFIX = "penchant"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     registry: str
     redis_url: str | None = field(default=None, repr=False)
+    redis_prefix: str = DEFAULT_REDIS_PREFIX
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     admin_keys: tuple[str, ...] = field(default=(), repr=False)
     max_backlog_mb: float = 2048  # For each stream of each model.

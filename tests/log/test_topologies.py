@@ -114,10 +114,10 @@ def test_a_replica_is_not_taken_for_the_primary(redis_server, tmp_path, running)
 
 @pytest.mark.parametrize("command", ["serve", "learn"])
 def test_an_evicting_redis_is_refused_at_start(redis_server, tmp_path, running, command):
-    redis_server.client.config_set("maxmemory-policy", "volatile-lru")
+    redis_server.client.config_set("maxmemory-policy", "allkeys-lru")
     service = running(Service(tmp_path / "registry", command, "--redis-url", redis_server.url))
     assert service.child.wait(60) == 1
-    assert "maxmemory-policy is volatile-lru, and must be noeviction" in service.said()
+    assert "maxmemory-policy is allkeys-lru, and must be noeviction" in service.said()
 
 
 def test_the_status_tells_what_is_wrong_with_redis_and_no_secret(

@@ -10,6 +10,7 @@ from fastapi import FastAPI
 
 from penchant.api.metrics import Samples
 from penchant.api.probes import probes
+from penchant.api.protocol import HttpProtocol
 from penchant.online.crew import Crew
 from penchant.online.learner import Learner
 
@@ -32,7 +33,12 @@ def serving_probes(crew: Crew[Learner], listener: socket.socket) -> Iterator[Non
     app = FastAPI(openapi_url=None)
     app.include_router(probes(crew.healthy, unreadiness, samples))
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=2
+        app,
+        http=HttpProtocol,
+        log_config=None,
+        access_log=False,
+        ws="none",
+        timeout_graceful_shutdown=2,
     )
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="probes")

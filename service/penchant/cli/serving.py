@@ -3,16 +3,14 @@
 import contextlib
 import signal
 import socket
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from penchant.cli.options import DEFAULT_REGISTRY, RegistryOption, comma_list
 from penchant.durations import parse_duration
 from penchant.errors import Invalid, Unavailable
-
-if TYPE_CHECKING:
-    from penchant.settings import Settings
+from penchant.settings import DEFAULT_REDIS_PREFIX, Settings
 
 commands = typer.Typer()
 
@@ -28,6 +26,9 @@ _PORT = typer.Option(envvar="PENCHANT_HTTP_PORT", min=0, max=65535, help="The po
 Port = Annotated[int, _PORT]
 RedisUrl = Annotated[
     str | None, _setting("redis-url", "Without it, the log is a SQLite file in the registry.")
+]
+RedisPrefix = Annotated[
+    str, _setting("redis-prefix", "Starts every key. Give each registry on a Redis its own.")
 ]
 MaxBacklog = Annotated[
     float, _setting("max-backlog-mb", "The size at which a stream takes no more.", min=0.001)
@@ -58,6 +59,7 @@ def serve(
     ] = False,
     registry: RegistryOption = DEFAULT_REGISTRY,
     redis_url: RedisUrl = None,
+    redis_prefix: RedisPrefix = DEFAULT_REDIS_PREFIX,
     api_keys: Annotated[
         str, _setting("api-keys", "Bearer keys that score and send feedback.")
     ] = "",
@@ -74,7 +76,6 @@ def serve(
 ) -> None:
     """Serve every model in the registry, and learn from its feedback."""
     from penchant.api.access import is_loopback
-    from penchant.settings import Settings
 
     guarded = bool(comma_list(api_keys) or comma_list(admin_keys))
     if not (guarded or no_auth or is_loopback(host)):
@@ -85,6 +86,7 @@ def serve(
     settings = Settings(
         registry=registry,
         redis_url=redis_url,
+        redis_prefix=redis_prefix,
         api_keys=tuple(comma_list(api_keys)),
         admin_keys=tuple(comma_list(admin_keys)),
         any_host=guarded or no_auth,
@@ -105,6 +107,7 @@ def learn(
     port: Annotated[int | None, _PORT] = None,
     registry: RegistryOption = DEFAULT_REGISTRY,
     redis_url: RedisUrl = None,
+    redis_prefix: RedisPrefix = DEFAULT_REDIS_PREFIX,
     max_backlog_mb: MaxBacklog = 2048,
     retain: Retain = "1m",
     archive: Archive = None,
@@ -113,11 +116,11 @@ def learn(
 ) -> None:
     """Learn without serving. Of several learners one leads; a port gives probes and metrics."""
     from penchant.online.learners import learn_until_signalled, learners
-    from penchant.settings import Settings
 
     settings = Settings(
         registry=registry,
         redis_url=redis_url,
+        redis_prefix=redis_prefix,
         max_backlog_mb=max_backlog_mb,
         retain_seconds=parse_duration(retain),
         archive=archive,
@@ -134,7 +137,7 @@ def learn(
         learn_until_signalled(crew)
 
 
-def prepare(settings: "Settings") -> None:
+def prepare(settings: Settings) -> None:
     """Set up logging, and refuse an unfit log or archive. One that is down is waited for."""
     from penchant.log import open_backend
     from penchant.logs import configure_logs, logger
@@ -168,7 +171,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 def run_scorer(
-    settings: "Settings", listener: socket.socket, workers: int, drain: int, learner: bool
+    settings: Settings, listener: socket.socket, workers: int, drain: int, learner: bool
 ) -> None:
     from penchant.logs import logger
     from penchant.online.supervisor import supervised_learner

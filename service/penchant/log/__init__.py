@@ -10,7 +10,7 @@ def open_backend(settings: Settings) -> Backend:
     if settings.redis_url:
         from penchant.log.redis import RedisBackend
 
-        return RedisBackend(settings.redis_url)
+        return RedisBackend(settings.redis_url, settings.redis_prefix)
     if "://" in settings.registry:
         raise Invalid("a registry on S3 needs a Redis for its log; set PENCHANT_REDIS_URL")
     from penchant.log.sqlite import SqliteBackend

@@ -9,12 +9,13 @@ from typing import Any
 import redis
 from redis.backoff import NoBackoff
 from redis.cluster import ClusterNode
-from redis.exceptions import ReadOnlyError, RedisClusterException, RedisError
+from redis.exceptions import OutOfMemoryError, ReadOnlyError, RedisClusterException, RedisError
 from redis.retry import Retry
 from redis.sentinel import MasterNotFoundError
 
 from penchant.errors import LogUnavailable
 from penchant.log.address import Address
+from penchant.log.interface import LogFull
 
 _FAILURES = (RedisError, RedisClusterException, OSError)
 _OPTIONS: dict[str, Any] = {
@@ -44,6 +45,8 @@ class Connection:
                 if self._client is None:
                     self._client = _connect(self.address)
             yield self._client
+        except OutOfMemoryError:
+            raise LogFull("Redis is full: it has reached its maxmemory") from None
         except _FAILURES as error:
             if self._client is not None:
                 self._recover(error)

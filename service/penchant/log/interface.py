@@ -3,8 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
+from penchant.errors import LogUnavailable
+
 Stream = Literal["feedback", "impressions", "updates", "journal", "rejected", "examples"]
 SURVEYED: tuple[Stream, ...] = ("feedback", "impressions", "updates", "examples")
+# All but `examples`, which the archive has yet to get.
+CLEARED: tuple[Stream, ...] = ("feedback", "impressions", "updates", "journal", "rejected")
 
 Position = tuple[int, int]
 """An entry's stamp, in milliseconds of the log's clock, and its place among those of that stamp."""
@@ -16,19 +20,25 @@ END: Position = (LAST_PLACE, LAST_PLACE)
 ENTRY_BYTES = 2**20  # Writers aim below this: Redis serves nobody else while it copies a value.
 
 
+class LogFull(LogUnavailable):
+    """Redis or the disk has no room, and nothing was stored."""
+
+
 class Extent(NamedTuple):
     last: Position = START
     added: int = 0  # Entries ever appended, trimmed or not.
-    size: int = 0  # Roughly, in bytes.
+    size: int = 0  # The bytes of the entries that it holds.
 
 
 class Survey(NamedTuple):
     """One moment of a model's log."""
 
-    now: int
+    now: int  # By the log's clock, which clock.py describes.
     head: bytes | None
     leased: bool
     extents: Mapping[Stream, Extent]
+    ahead: int = 0  # Milliseconds by which the log's clock leads the machine's.
+    full: str | None = None  # Why no stream can be appended to, for lack of room.
 
 
 class Log(Protocol):
@@ -58,6 +68,19 @@ class Log(Protocol):
         """Leave the learner's latest report for whoever asks."""
 
     def report(self) -> bytes | None: ...
+
+    def clear(self) -> None:
+        """Delete the `CLEARED` streams and all that is noted. Raises `Conflict` if it is leased."""
+
+
+class ClaimedLog(Log, Protocol):
+    """A log that processes with different registries can reach."""
+
+    def claim(self) -> bytes | None:
+        """The record of which registry it belongs to."""
+
+    def swap_claim(self, old: bytes | None, new: bytes) -> bool:
+        """False, with nothing written, unless the claim is still `old`."""
 
 
 class Backend(Protocol):

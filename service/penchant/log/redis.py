@@ -2,6 +2,8 @@
 
 import contextlib
 import hashlib
+import re
+import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
@@ -10,60 +12,42 @@ from typing import Any
 from redis.exceptions import AskError, NoScriptError
 
 from penchant.errors import Conflict, Invalid
+from penchant.log import scripts
 from penchant.log.address import parse_address
 from penchant.log.connection import Connection
-from penchant.log.interface import SURVEYED, Entry, Extent, Position, Stream, Survey
+from penchant.log.interface import (
+    CLEARED,
+    SURVEYED,
+    Entry,
+    Extent,
+    LogFull,
+    Position,
+    Stream,
+    Survey,
+)
 from penchant.log.replication import Replication
+from penchant.settings import DEFAULT_REDIS_PREFIX
 
 _NOT_PERSISTENT = "Redis does not persist, so a restart loses clicks; set appendonly yes"
-_APPEND = """#!lua
-for _, entry in ipairs(ARGV) do redis.call('XADD', KEYS[1], '*', 'data', entry) end
-"""
-_SURVEY = """#!lua flags=no-writes
-local time = redis.call('TIME')
-local survey = {time[1], time[2], redis.call('GET', KEYS[1]) or '', redis.call('EXISTS', KEYS[2])}
-for key = 3, #KEYS do
-  local found = {['last-generated-id'] = '0-0', ['entries-added'] = 0}
-  local size = redis.call('MEMORY', 'USAGE', KEYS[key], 'SAMPLES', 100)
-  if size then
-    local info = redis.call('XINFO', 'STREAM', KEYS[key])
-    for field = 1, #info, 2 do found[info[field]] = info[field + 1] end
-  end
-  survey[#survey + 1] = {found['last-generated-id'], found['entries-added'], size or 0}
-end
-return survey
-"""
-_LEASE = """#!lua flags=allow-oom
-if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
-if ARGV[2] == '0' then redis.call('DEL', KEYS[1])
-else redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) end
-return 1
-"""
-# A script is not rolled back when it fails, so it checks everything before it writes.
-_COMMIT = """#!lua flags=allow-oom
-if redis.call('GET', KEYS[1]) ~= ARGV[1] or (redis.call('GET', KEYS[2]) or '') ~= ARGV[2] then
-  return ''
-end
-for key = 3, #KEYS do redis.call('XLEN', KEYS[key]) end
-local position = '0-0'
-for key = 3, #KEYS do position = redis.call('XADD', KEYS[key], '*', 'data', ARGV[key + 1]) end
-redis.call('SET', KEYS[2], ARGV[3])
-return position
-"""
-_POST = """#!lua flags=allow-oom
-redis.call('SET', KEYS[1], ARGV[1])
-"""
+_PREFIX = re.compile(r"[A-Za-z0-9_.:/-]{1,100}")  # A brace would change the keys' hash tag.
+_MEASURING_SECONDS = 1  # The most that a survey spends on entries that others appended.
 
 
 class RedisBackend:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, prefix: str = DEFAULT_REDIS_PREFIX) -> None:
+        if not _PREFIX.fullmatch(prefix):
+            raise Invalid(
+                f"{prefix[:100]!r} cannot be PENCHANT_REDIS_PREFIX: "
+                "use up to 100 letters, digits, '.', '_', '-', ':' and '/'"
+            )
+        self._prefix = prefix
         self._connection = Connection(parse_address(url))
         self._replication = Replication(self._connection)
         self._digests: dict[str, str] = {}
         self.client = self._connection.client
 
     def log(self, name: str) -> "RedisLog":
-        return RedisLog(self, name)
+        return RedisLog(self, f"{self._prefix}:{{{name}}}:")
 
     def check(self) -> list[str]:
         clustered, warnings = self._connection.clustered, []
@@ -76,12 +60,6 @@ class RedisBackend:
                 if not info.get("aof_enabled"):
                     warnings = [_NOT_PERSISTENT]
         return warnings
-
-    def send(self, key: str, *command: bytes | str | int, replicated: bool = False) -> Any:
-        with self.client() as client:
-            if replicated:
-                return self._replication.write(client, key, *command)
-            return client.execute_command(*command)
 
     def range(self, key: str, first: str, last: str, count: int) -> Any:
         """Entries as Redis sends them: an id, and a flat list of names and values."""
@@ -117,24 +95,23 @@ def _refuse_if_unfit(info: Mapping[str, Any], clustered: bool) -> None:
         raise Invalid("this is a Sentinel, so its URL must look like redis+sentinel://host/name")
     if info.get("cluster_enabled") and not clustered:
         raise Invalid("this Redis is a cluster, so its URL must start with redis+cluster://")
-    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+    policy = info.get("maxmemory_policy", "noeviction")
+    if policy != "noeviction" and not policy.startswith("volatile-"):  # Streams have no TTL.
         raise Invalid(
             f"Redis may evict unlearned clicks: its maxmemory-policy is {policy}, "
-            "and must be noeviction"
+            "and must be noeviction or volatile-*"
         )
 
 
 class RedisLog:
-    def __init__(self, backend: RedisBackend, name: str) -> None:
-        self._backend = backend
-        self._prefix = f"penchant:{{{name}}}:"
+    def __init__(self, backend: RedisBackend, prefix: str) -> None:
+        self._backend, self._prefix = backend, prefix
 
     def append(self, stream: Stream, entries: Sequence[bytes]) -> None:
-        key, replicated = self._prefix + stream, stream != "impressions"  # Those are best effort.
-        if len(entries) > 1:
-            self._backend.run(_APPEND, [key], *entries, replicated=replicated)
-        elif entries:  # Lua would copy and hash every byte.
-            self._backend.send(key, "XADD", key, "*", "data", entries[0], replicated=replicated)
+        if entries:
+            keys = self._keys("state", *_with_sizes([stream]))
+            replicated = stream != "impressions"  # Those are best effort.
+            self._backend.run(scripts.APPEND, keys, *entries, replicated=replicated)
 
     def read(self, stream: Stream, after: Position, until: Position, count: int) -> list[Entry]:
         found = self._backend.range(self._prefix + stream, f"({_id(after)}", _id(until), count)
@@ -152,37 +129,70 @@ class RedisLog:
             client.xtrim(self._prefix + stream, minid=_id(before), approximate=False)
 
     def survey(self) -> Survey:
-        keys = self._keys("head", "lease", *SURVEYED)
-        seconds, microseconds, head, leased, *streams = self._backend.run(_SURVEY, keys)
+        keys = self._keys("state", "lease", "head", *_with_sizes(SURVEYED))
+        deadline, unmeasured = time.monotonic() + _MEASURING_SECONDS, True
+        while unmeasured and time.monotonic() < deadline:
+            now, ahead, head, leased, unmeasured, streams = self._backend.run(scripts.SURVEY, keys)
         extents = {
             stream: Extent(_position(last), added, size)
             for stream, (last, added, size) in zip(SURVEYED, streams, strict=True)
         }
-        now = int(seconds) * 1000 + int(microseconds) // 1000
-        return Survey(now, head or None, bool(leased), extents)
+        return Survey(int(now), head or None, bool(leased), extents, int(ahead), self._full())
 
     def lease(self, token: str, seconds: float) -> bool:
-        return bool(self._backend.run(_LEASE, self._keys("lease"), token, int(seconds * 1000)))
+        keys = self._keys("state", "lease")
+        return bool(self._backend.run(scripts.LEASE, keys, token, int(seconds * 1000)))
 
     def commit(
         self, token: str, parent: bytes | None, head: bytes, entries: Sequence[tuple[Stream, bytes]]
     ) -> Position:
-        keys = self._keys("lease", "head", *(stream for stream, _ in entries))
+        keys = self._keys("state", "lease", "head", *_with_sizes([one for one, _ in entries]))
         values = [parent or b"", head, *(data for _, data in entries)]
-        if last := self._backend.run(_COMMIT, keys, token, *values, replicated=True):
+        if last := self._backend.run(scripts.COMMIT, keys, token, *values, replicated=True):
             return _position(last)
         raise Conflict("the commit was refused: the lease or the head has changed")
 
     def post_report(self, report: bytes) -> None:
-        self._backend.run(_POST, self._keys("report"), report)
+        self._backend.run(scripts.POST, self._keys("report"), report)
 
     def report(self) -> bytes | None:
+        return self._get("report")
+
+    def claim(self) -> bytes | None:
+        return self._get("claim")
+
+    def swap_claim(self, old: bytes | None, new: bytes) -> bool:
+        return bool(self._backend.run(scripts.SWAP, self._keys("claim"), old or b"", new))
+
+    def clear(self) -> None:
+        keys = self._keys("state", "lease", "head", "report", "claim", *_with_sizes(CLEARED))
+        if not self._backend.run(scripts.CLEAR, keys, replicated=True):
+            raise Conflict("a learner leads")
+
+    def _full(self) -> str | None:
+        """Appending nothing meets the same check of memory as any other append."""
+        try:
+            self._backend.run(scripts.APPEND_NOTHING, self._keys("state"))
+        except LogFull as full:
+            return str(full)
+        return None
+
+    def _get(self, name: str) -> bytes | None:
         with self._backend.client() as client:
-            report: bytes | None = client.get(self._prefix + "report")
-        return report
+            value: bytes | None = client.get(self._prefix + name)
+        return value
 
     def _keys(self, *names: str) -> list[str]:
         return [self._prefix + name for name in names]
+
+
+def _with_sizes(streams: Sequence[Stream]) -> list[str]:
+    """Each stream, followed by its index of sizes. One that nobody surveys has none."""
+    return [
+        name
+        for stream in streams
+        for name in (stream, f"{stream}:sizes" if stream in SURVEYED else stream)
+    ]
 
 
 def _data_among(fields: list[bytes]) -> bytes:

@@ -2,93 +2,56 @@
 
 import contextlib
 import sqlite3
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from penchant.errors import Conflict, Invalid, LogUnavailable
-from penchant.log.interface import START, SURVEYED, Entry, Extent, Position, Stream, Survey
+import msgspec
+
+from penchant.errors import Conflict
+from penchant.log.clock import Clock
+from penchant.log.database import Database
+from penchant.log.interface import (
+    CLEARED,
+    START,
+    SURVEYED,
+    Entry,
+    Extent,
+    LogFull,
+    Position,
+    Stream,
+    Survey,
+)
 
 FILE_NAME = "log.sqlite3"
-_FORMAT = 1
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS entries (
-  model TEXT, stream TEXT, stamp INTEGER, place INTEGER, data BLOB,
-  PRIMARY KEY (model, stream, stamp, place));
-CREATE TABLE IF NOT EXISTS streams (
-  model TEXT, stream TEXT, stamp INTEGER, place INTEGER, added INTEGER, size INTEGER,
-  PRIMARY KEY (model, stream));
-CREATE TABLE IF NOT EXISTS notes (
-  model TEXT, name TEXT, expires INTEGER, value BLOB, PRIMARY KEY (model, name));
-PRAGMA user_version = {_FORMAT};
-COMMIT;
-"""
 _NEVER = 2**62
 
 
 class SqliteBackend:
     def __init__(self, folder: str | Path) -> None:
-        self._path = Path(folder).expanduser().resolve() / FILE_NAME
-        self._own = threading.local()
-        self._writing = threading.Lock()  # SQLite's own wait for a lock sleeps in long steps.
+        self._database = Database(Path(folder).expanduser().resolve() / FILE_NAME)
 
     def log(self, name: str) -> "SqliteLog":
-        return SqliteLog(self, name)
+        return SqliteLog(self._database, name)
 
     def check(self) -> list[str]:
-        with self.transaction():
+        with self._database.reading():
             return []
-
-    @contextlib.contextmanager
-    def transaction(self, write: bool = False) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._writing if write else contextlib.nullcontext(), self._connection() as db:
-                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield db
-        except (sqlite3.Error, OSError) as error:
-            raise LogUnavailable(f"cannot use the log at {self._path}: {error}") from None
-
-    def _connection(self) -> sqlite3.Connection:
-        """This thread's. It follows the path, or feedback would go on into a deleted file."""
-        inode = None
-        with contextlib.suppress(FileNotFoundError):
-            inode = self._path.stat().st_ino
-        if inode is None or inode != getattr(self._own, "inode", None):
-            self._own.connection = self._connect()
-            self._own.inode = inode or self._path.stat().st_ino
-        connection: sqlite3.Connection = self._own.connection
-        return connection
-
-    def _connect(self) -> sqlite3.Connection:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        db = sqlite3.connect(self._path, timeout=5, isolation_level=None)
-        (found,) = db.execute("PRAGMA user_version").fetchone()
-        if found > _FORMAT:
-            raise Invalid(f"{self._path} has format {found}; this Penchant reads up to {_FORMAT}")
-        db.execute("PRAGMA page_size = 32768")
-        db.execute("PRAGMA journal_mode = WAL")
-        db.execute("PRAGMA synchronous = FULL")  # A 202 means that the click is on the disk.
-        db.execute("PRAGMA secure_delete = OFF")
-        db.execute("PRAGMA journal_size_limit = 67108864")
-        if not found:
-            db.executescript(_SCHEMA)
-        return db
 
 
 class SqliteLog:
-    def __init__(self, backend: SqliteBackend, name: str) -> None:
-        self._transaction = backend.transaction
-        self._name = name
+    def __init__(self, database: Database, name: str) -> None:
+        self._database, self._name = database, name
 
     def append(self, stream: Stream, entries: Sequence[bytes]) -> None:
-        with self._transaction(write=True) as db:
+        with self._timed_write() as (db, now):
+            if shortage := self._database.shortage(db, sum(map(len, entries))):
+                raise LogFull(shortage)
             for data in entries:
-                self._add(db, stream, data)
+                self._add(db, stream, data, now)
 
     def read(self, stream: Stream, after: Position, until: Position, count: int) -> list[Entry]:
-        with self._transaction() as db:
+        with self._database.reading() as db:
             found = db.execute(
                 "SELECT stamp, place, data FROM entries WHERE model = ? AND stream = ? "
                 "AND (stamp, place) > (?, ?) AND (stamp, place) <= (?, ?) "
@@ -99,7 +62,7 @@ class SqliteLog:
 
     def trim(self, stream: Stream, before: Position) -> None:
         older = "FROM entries WHERE model = ?1 AND stream = ?2 AND (stamp, place) < (?3, ?4)"
-        with self._transaction(write=True) as db:
+        with self._database.writing() as db:
             place = (self._name, stream, *before)
             (size,) = db.execute(f"SELECT sum(length(data)) {older}", place).fetchone()
             if size is not None:
@@ -108,39 +71,81 @@ class SqliteLog:
                     "UPDATE streams SET size = size - ? WHERE model = ? AND stream = ?",
                     (size, self._name, stream),
                 )
+        self._database.shrink()
 
     def survey(self) -> Survey:
-        with self._transaction() as db:
+        with self._database.reading() as db:
+            stored, clock, machine = self._clock(db)
             extents = {stream: self._extent(db, stream) for stream in SURVEYED}
-            return Survey(_now(), self._note(db, "head"), bool(self._note(db, "lease")), extents)
+            head, leased = self._note(db, "head"), bool(self._note(db, "lease"))
+            now, full = clock.time(machine), self._database.shortage(db)
+        if clock != stored:  # It stands still until its new lead is stored.
+            with self._timed_write():
+                pass
+        return Survey(now, head, leased, extents, now - machine, full)
 
     def lease(self, token: str, seconds: float) -> bool:
-        with self._transaction(write=True) as db:
+        with self._timed_write() as (db, _):
             if self._note(db, "lease") not in (None, token.encode()):
                 return False
-            self._set_note(db, "lease", token.encode(), _now() + int(seconds * 1000))
+            holder = token.encode() if seconds else None
+            self._set_note(db, "lease", holder, _now() + int(seconds * 1000))
             return True
 
     def commit(
         self, token: str, parent: bytes | None, head: bytes, entries: Sequence[tuple[Stream, bytes]]
     ) -> Position:
-        with self._transaction(write=True) as db:
+        with self._timed_write() as (db, now):
             if self._note(db, "lease") != token.encode() or self._note(db, "head") != parent:
                 raise Conflict("the commit was refused: the lease or the head has changed")
             self._set_note(db, "head", head or None)
-            return [START, *(self._add(db, stream, data) for stream, data in entries)][-1]
+            return [START, *(self._add(db, stream, data, now) for stream, data in entries)][-1]
 
     def post_report(self, report: bytes) -> None:
-        with self._transaction(write=True) as db:
+        with self._database.writing() as db:
             self._set_note(db, "report", report)
 
     def report(self) -> bytes | None:
-        with self._transaction() as db:
+        with self._database.reading() as db:
             return self._note(db, "report")
 
-    def _add(self, db: sqlite3.Connection, stream: Stream, data: bytes) -> Position:
+    def clear(self) -> None:
+        with self._timed_write() as (db, _):
+            if self._note(db, "lease"):
+                raise Conflict("a learner leads")
+            db.execute("DELETE FROM notes WHERE model = ?", (self._name,))
+            for table in ("entries", "streams"):
+                db.executemany(
+                    f"DELETE FROM {table} WHERE model = ? AND stream = ?",
+                    [(self._name, stream) for stream in CLEARED],
+                )
+
+    @contextlib.contextmanager
+    def _timed_write(self) -> Iterator[tuple[sqlite3.Connection, int]]:
+        """A transaction, and the log's time, below which no later one will be."""
+        with self._database.writing() as db:
+            stored, clock, machine = self._clock(db)
+            now = clock.time(machine)
+            if set_back := now - stored.time(machine):  # A lease ends by the machine's clock.
+                db.execute(
+                    "UPDATE notes SET expires = expires - ? WHERE model = ? AND name = 'lease'",
+                    (set_back, self._name),
+                )
+            self._set_note(db, "clock", msgspec.json.encode(clock._replace(latest=now)))
+            yield db, now
+
+    def _clock(self, db: sqlite3.Connection) -> tuple[Clock, Clock, int]:
+        """As it is stored, as it should be now, and the machine's time."""
+        stored = msgspec.json.decode(self._note(db, "clock") or b"[]", type=Clock)
+        (stamp,) = db.execute(
+            "SELECT max(stamp) FROM streams WHERE model = ?", (self._name,)
+        ).fetchone()
+        machine = _now()
+        return stored, stored.reaching(stamp or 0, machine), machine
+
+    def _add(self, db: sqlite3.Connection, stream: Stream, data: bytes, now: int) -> Position:
         (stamp, place), added, size = self._extent(db, stream)
-        position = max((_now(), 0), (stamp, place + 1))
+        position = max((now, 0), (stamp, place + 1))
         place_in_log = (self._name, stream, *position)
         db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", (*place_in_log, data))
         db.execute(

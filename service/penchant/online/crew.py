@@ -6,8 +6,9 @@ from typing import Generic, Protocol, TypeVar
 
 from penchant.logs import Trouble
 from penchant.registry.registry import Registry
+from penchant.registry.store import stopping
 
-_SCAN_SECONDS = 0.5
+_SCAN_SECONDS = {"folder": 0.5, "bucket": 5}  # A bucket bills most for a listing.
 
 
 class Worker(Protocol):
@@ -31,8 +32,9 @@ class Crew(Generic[_Worker]):
 
     def stop(self) -> None:
         self._stop.set()
-        for thread in self._threads:
-            thread.join()
+        with stopping():
+            for thread in self._threads:
+                thread.join()
 
     def healthy(self) -> bool:
         return all(thread.is_alive() for thread in self._threads)
@@ -48,7 +50,7 @@ class Crew(Generic[_Worker]):
                 self.trouble.clear()
             except Exception as error:
                 self.trouble.report(error)
-            stop.wait(_SCAN_SECONDS)
+            stop.wait(_SCAN_SECONDS["folder" if self._registry.store.folder else "bucket"])
 
     def spawn(self, name: str, work: Callable[[threading.Event], None]) -> None:
         thread = threading.Thread(target=work, args=(self._stop,), name=name, daemon=True)

@@ -3,15 +3,17 @@
 import contextlib
 import threading
 import time
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, cast
 
 from penchant.errors import Invalid, LogUnavailable, Unavailable
-from penchant.log.interface import END, Backend, Position, Survey
+from penchant.log.interface import END, Backend, Log, Position, Stream, Survey
 from penchant.logs import Trouble, logger
 from penchant.model.hashing import key_of
 from penchant.online.commits import Head, Progress
 from penchant.online.mirror import Mirror
 from penchant.online.outbox import Outbox
+from penchant.online.ownership import CHECK_SECONDS, Ownership
 from penchant.online.posted import posted_report
 from penchant.online.releases import ReleaseWatch
 from penchant.online.replica import head_of
@@ -47,6 +49,17 @@ class LogView(NamedTuple):
     report: Report = Report()
 
 
+class _Entrance(NamedTuple):
+    """The outbox's way into the log. It is shut unless the log is this registry's."""
+
+    log: Log
+    ownership: Ownership
+
+    def append(self, stream: Stream, entries: Sequence[bytes]) -> None:
+        self.ownership.require()
+        self.log.append(stream, entries)
+
+
 class Follower:
     def __init__(self, name: str, registry: Registry, backend: Backend, settings: Settings) -> None:
         self.name = name
@@ -54,26 +67,29 @@ class Follower:
         self.view = LogView()
         self.warnings: list[str] = []
         self.log = backend.log(name)
-        self.outbox = Outbox(name, self.log)
+        self._ownership = Ownership(name, registry, self.log, settings)
+        self.outbox = Outbox(name, cast("Log", _Entrance(self.log, self._ownership)))
         self.releases = ReleaseWatch(registry, name)
         self.log_trouble = Trouble(f"log of {name}")
         self.reload_trouble = Trouble(f"replica of {name}")
         self.settings = settings
         self._registry, self._backend = registry, backend
         self._polling = threading.Lock()
+        self._claim_tried = threading.Event()
         self._surveys, self._checks, self._reloads = Every(0.4), Every(10), Every(_RELOAD_SECONDS)
 
     def run(self, stop: threading.Event) -> None:
-        """Releases, updates and the outbox each get a thread, so one outage stalls no other."""
+        """Each job gets a thread, so that an outage of the log or the registry stalls no other."""
         threads = [
             threading.Thread(target=work, args=(stop,), name=self.name, daemon=True)
-            for work in (self.outbox.run, self._follow_log)
+            for work in (self.outbox.run, self._follow_log, self._watch_claim)
         ]
         for thread in threads:
             thread.start()
         while all(thread.is_alive() for thread in threads) and not stop.is_set():
-            self.poll_release()
-            stop.wait(0.25)
+            if self._claim_tried.wait(0.1):  # Or it would start with weights that are behind.
+                self.poll_release()
+                stop.wait(self.releases.poll_seconds)
         for thread in threads if stop.is_set() else ():
             thread.join()
 
@@ -101,16 +117,31 @@ class Follower:
         self.serving = Serving(release, mirrors)
 
     def _load(self, arm: Arm) -> Mirror:
-        if not self.log_trouble.reason:
+        if self._ownership.admitted and not self.log_trouble.reason:
             with contextlib.suppress(LogUnavailable):
                 return Mirror(self._registry, self.name, arm, self.log, self.log.survey())
         return Mirror(self._registry, self.name, arm, self.log, None)
+
+    def _watch_claim(self, stop: threading.Event) -> None:
+        ownership = self._ownership
+        while not stop.is_set():
+            try:
+                ownership.check()
+            except Exception as error:
+                if not (ownership.admitted or ownership.refusal):
+                    self.log_trouble.report(error)
+            if ownership.admitted or ownership.refusal or self.log_trouble.reason:
+                self._claim_tried.set()
+            stop.wait(CHECK_SECONDS)
 
     def _follow_log(self, stop: threading.Event) -> None:
         while not stop.wait(_FOLLOW_SECONDS * (10 if self.log_trouble.reason else 1)):
             try:
                 if self.log_trouble.reason or self._checks.due():
                     self._check_backend()
+                if not (self._ownership.admitted or self._ownership.refusal):
+                    continue
+                self._ownership.require()
                 if self._surveys.due():
                     self._survey()
                 self._follow(END)
@@ -133,11 +164,7 @@ class Follower:
     def _survey(self) -> None:
         serving, survey = self.serving, self.log.survey()
         head = head_of(survey)
-        self.outbox.refusals = {
-            stream: f"the backlog of {stream} is over {self.settings.max_backlog_mb:g} MB"
-            for stream, extent in survey.extents.items()
-            if extent.size > self.settings.max_backlog_bytes
-        }
+        self.outbox.refusals = self._refusals(survey)
         self._follow(survey.extents["updates"].last)
         unread = self.log.read("feedback", head.progress.feedback, END, 1)
         lag = max(survey.now - unread[0][0][0], 0) / 1000 if unread else 0.0
@@ -145,7 +172,7 @@ class Follower:
         # Every update up to the head was read, so another id means a gap or another history.
         if not serving or all(mirror.front.agrees_with(head) for mirror in serving.mirrors):
             self.reload_trouble.clear()
-        elif self._reloads.due():
+        elif not self.releases.is_stalled and self._reloads.due():
             started = time.monotonic()
             try:
                 self._reload(serving)
@@ -153,6 +180,16 @@ class Follower:
                 self.reload_trouble.report(error)
             spent = time.monotonic() - started
             self._reloads.seconds = max(spent / _RELOAD_SHARE, _RELOAD_SECONDS)
+
+    def _refusals(self, survey: Survey) -> dict[Stream, str]:
+        refusals = {
+            stream: f"the backlog of {stream} is over {self.settings.max_backlog_mb:g} MB"
+            for stream, extent in survey.extents.items()
+            if extent.size > self.settings.max_backlog_bytes
+        }
+        if survey.full:  # Impressions would take all the room that comes free.
+            refusals["impressions"] = survey.full
+        return refusals
 
     def _reload(self, serving: Serving) -> None:
         """Weights that reach neither the head nor past the present ones are not worth a swap."""

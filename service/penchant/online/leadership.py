@@ -56,6 +56,7 @@ class Leadership:
         self._upkeep, self._renewals, self._ticks = Every(1), Every(1), Every(0.2)
         self._next_batch = self._commit_seconds = 0.0
         self._held_back = self._rejected_since_trim = False
+        self._clock_lead = 0.0  # In seconds.
 
     def step(self, problem: str | None, must_wait: Callable[[float], bool]) -> bool:
         """Learn what has come, and commit it. False once there is nothing more to do.
@@ -74,7 +75,9 @@ class Leadership:
         fold, started, lost = self.fold, time.monotonic(), self.fold.progress.lost_entries
         learned = self._learn_batch(started, must_wait)
         idle = self._intake.caught_up and not learned
-        ticking = idle and self._ticks.due() and self._intake.needs_tick(fold)
+        ticking = (
+            idle and self._ticks.due() and (self._intake.needs_tick(fold) or self._lags_clock())
+        )
         if learned or fold.progress.lost_entries > lost:
             committing = time.monotonic()
             spacing = self.commit(learned) / _UPDATE_BYTES_PER_SECOND
@@ -83,6 +86,14 @@ class Leadership:
         if ticking:
             self._write([("feedback", TICK)])
         return ticking or not self._intake.caught_up
+
+    def _lags_clock(self) -> bool:
+        """Whether a click that a producer appended now would be stamped too early.
+
+        While the log's clock leads, Redis gives such an entry the stamp of the one before it.
+        """
+        error = min(self._clock_lead, self._intake.age(self.fold.progress.feedback))
+        return 0 < self.fold.release.window / 10 < error
 
     def _learn_batch(self, started: float, must_wait: Callable[[float], bool]) -> bool:
         fold, intake, learned = self.fold, self._intake, False
@@ -164,6 +175,7 @@ class Leadership:
         survey = self._log.survey()
         if survey.head != self._head:
             raise Conflict("another learner has committed, or the log came back older")
+        self._clock_lead = survey.ahead / 1000 if self._settings.redis_url else 0
         self._renewals.hurry()
         self._renew_lease()
         if not self._intake.surveyed(survey, self.fold.progress):
@@ -194,7 +206,7 @@ class Leadership:
         for stream, (stamp, place) in cursors.items():
             unread = (stamp, place + 1)
             crowded = survey.extents[stream].size > self._settings.max_backlog_bytes / 4
-            self._log.trim(stream, unread if crowded else min(unread, retained))
+            self._log.trim(stream, unread if crowded or survey.full else min(unread, retained))
         self._log.trim("updates", self._checkpointer.needless)
         self._log.trim("journal", (max(progress.feedback[0] - rules.horizon - 1000, 0), 0))
         if self._rejected_since_trim:

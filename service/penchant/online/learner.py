@@ -4,7 +4,7 @@ import contextlib
 import secrets
 import threading
 
-from penchant.errors import Conflict, Unavailable
+from penchant.errors import Conflict, PenchantError, Unavailable
 from penchant.log.interface import Log
 from penchant.logs import Trouble, logger
 from penchant.model.model import Model
@@ -12,6 +12,7 @@ from penchant.online import recovery
 from penchant.online.checkpointing import Checkpointer
 from penchant.online.fold import Fold
 from penchant.online.leadership import LEASE_SECONDS, Leadership
+from penchant.online.ownership import CHECK_SECONDS, Ownership
 from penchant.online.releases import ReleaseWatch
 from penchant.online.replica import Replica, head_of, load_replica
 from penchant.online.timers import Every
@@ -33,13 +34,17 @@ class Learner:
         self._registry, self._log, self._settings = registry, log, settings
         self._token = secrets.token_hex(16)
         self._releases = ReleaseWatch(registry, name)
-        self._release_polls = Every(0.25)
+        self._release_polls = Every(self._releases.poll_seconds)
+        self._ownership = Ownership(name, registry, log, settings)
+        self._mark_trouble = Trouble(f"claim on the log of {name}")
         self._cut_off: Fold | None = None  # What it knew when it lost the log.
         self._witness = recovery.Witness()
         self._stop = threading.Event()
 
     def run(self, stop: threading.Event) -> None:
         self._stop = stop
+        marker = threading.Thread(target=self._keep_claim, name=self.name, daemon=True)
+        marker.start()
         while not stop.is_set():
             try:
                 busy = self.step()
@@ -49,13 +54,19 @@ class Learner:
                 busy = False
             if not busy:
                 stop.wait(_IDLE_SECONDS if self.leadership else _STANDBY_SECONDS)
+        led = self.leadership is not None
         self.close()
+        marker.join()
+        if led:  # A copy of the registry that was made during this term must not pass for it.
+            with contextlib.suppress(PenchantError):
+                self._ownership.mark(anyway=True)
 
     def step(self) -> bool:
         """False when there is nothing to do for now. After any error it restores from the log."""
         try:
             if self.leadership is None:
                 return self._stand_by()
+            self._ownership.require()
             if self._release_polls.due():
                 self._releases.poll(self.leadership.fold.release, self._change_release)
             return self.leadership.step(self._releases.trouble.reason, self._must_wait)
@@ -80,6 +91,17 @@ class Learner:
             self.leadership = None
         self.checkpointer.close()
 
+    def _keep_claim(self) -> None:
+        """On a thread of its own, since the registry may hang."""
+        while not self._stop.wait(CHECK_SECONDS):
+            try:
+                if self.leadership:
+                    self._ownership.check()
+                    self._ownership.mark()
+                self._mark_trouble.clear()
+            except Exception as error:
+                self._mark_trouble.report(error)
+
     def _must_wait(self, age: float) -> bool:
         """A stop ends the batch too, or a backlog would keep the standby waiting for seconds."""
         return self._stop.is_set() or self._is_outdated(age)
@@ -97,6 +119,12 @@ class Learner:
             self._log.lease(self._token, 0)
 
     def _stand_by(self) -> bool:
+        self._ownership.check()
+        if not self._ownership.admitted:
+            self._cut_off, self._witness = None, recovery.Witness()
+            if self._ownership.refusal:
+                self._ownership.require()
+            return False
         survey = self._log.survey()
         self._witness.see(head_of(survey))
         # A lease that stands may be its own, after a connection was cut.

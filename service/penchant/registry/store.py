@@ -3,16 +3,20 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import LocalStore, S3Store
 
+from penchant.background import in_background
 from penchant.errors import Conflict, Invalid, RegistryUnavailable
 from penchant.pacing import slices, zeros
 
@@ -21,6 +25,21 @@ _RETRIES: Any = {"max_retries": 3, "retry_timeout": timedelta(seconds=10)}
 _CLIENT_OPTIONS = {"timeout": "10m", "read_timeout": "30s", "allow_http": "false"}
 _PROBE = ".create-only"
 _CREATE_ATTEMPTS, _RESENDS = 5, 2
+# While a process is stopping, a request to a bucket gets this long, and more for a large upload.
+_LAST_SECONDS, _LEAST_BYTES_PER_SECOND = 3, 4 * 2**20
+_stopping = threading.Event()
+
+_Result = TypeVar("_Result")
+
+
+@contextlib.contextmanager
+def stopping() -> Iterator[None]:
+    """Within this, every store gives up for good on a bucket that leaves a request unanswered."""
+    _stopping.set()
+    try:
+        yield
+    finally:
+        _stopping.clear()
 
 
 class Store:
@@ -28,7 +47,7 @@ class Store:
         self.location = os.fspath(location)
         self.folder: Path | None = None
         self._objects: LocalStore | S3Store
-        self._probed = False
+        self._probed = self._given_up = False
         if self.location.startswith("s3://"):
             if not re.fullmatch(r"s3://[\w.-]+(/[^@?#]*)?", self.location):
                 raise Invalid(
@@ -58,7 +77,7 @@ class Store:
         with self._reaching(), contextlib.suppress(FileNotFoundError):
             if self.folder:
                 return _read_in_slices(self.folder / path)
-            return memoryview(obstore.get(self._objects, self._prefix + path).bytes())
+            return memoryview(self._call(lambda: obstore.get(self._objects, path).bytes()))
         return None
 
     def create(self, path: str, content: bytes) -> None:
@@ -79,23 +98,23 @@ class Store:
 
     def write(self, path: str, content: bytes) -> None:
         with self._reaching():
-            obstore.put(self._objects, self._prefix + path, content)
-            self._sync(path)
+            self._put(path, content, "overwrite")
 
     def folders(self, path: str) -> list[str]:
+        place = (self._prefix + path) or None
         with self._reaching():
-            listing = obstore.list_with_delimiter(self._objects, (self._prefix + path) or None)
+            listing = self._call(lambda: obstore.list_with_delimiter(self._objects, place))
         return sorted(prefix.rpartition("/")[2] for prefix in listing["common_prefixes"])
 
     def files(self, path: str) -> dict[str, datetime]:
         """Every file below `path`, by its path from there, with the time of its writing."""
         with self._reaching():
-            found = obstore.list(self._objects, self._prefix + path).collect()
+            found = self._call(lambda: obstore.list(self._objects, self._prefix + path).collect())
         return {item["path"].rpartition(f"{path}/")[2]: item["last_modified"] for item in found}
 
     def delete(self, path: str) -> None:
         with self._reaching(), contextlib.suppress(FileNotFoundError):
-            obstore.delete(self._objects, self._prefix + path)
+            self._call(lambda: obstore.delete(self._objects, self._prefix + path))
         if self.folder:
             with contextlib.suppress(OSError):  # It may hold other files.
                 (self.folder / path).parent.rmdir()
@@ -109,10 +128,27 @@ class Store:
 
     def _create_once(self, path: str, content: bytes) -> bool:
         with self._reaching(), contextlib.suppress(AlreadyExistsError):
-            obstore.put(self._objects, self._prefix + path, content, mode="create")
-            self._sync(path)
+            self._put(path, content, "create")
             return True
         return False
+
+    def _put(self, path: str, content: bytes, mode: Literal["create", "overwrite"]) -> None:
+        place = self._prefix + path
+        self._call(lambda: obstore.put(self._objects, place, content, mode=mode), len(content))
+        self._sync(path)
+
+    def _call(self, request: Callable[[], _Result], size: int = 0) -> _Result:
+        """obstore cannot be interrupted, so a request to a bucket is made on another thread."""
+        if self.folder:
+            return request()
+        deadline = time.monotonic() + _LAST_SECONDS + size / _LEAST_BYTES_PER_SECOND
+        if not self._given_up:
+            reply = in_background(request)
+            while not self._given_up:
+                if wait([reply], 0.1).done:
+                    return reply.result()
+                self._given_up |= _stopping.is_set() and time.monotonic() > deadline
+        raise TimeoutError("it does not answer")
 
     def _refuse_bucket_that_overwrites(self) -> None:
         """Some stores that speak S3 ignore the condition, and racing writers would lose data."""
