@@ -40,6 +40,8 @@ RELEASING = {  # In this order they leave version 1 released, so they can go rou
     f"PUT {_MODEL}/canary": {"version": 2, "share": 0.1},
     f"DELETE {_MODEL}/canary": None,
     f"POST {_MODEL}/promote": {"version": 2},
+    f"GET {_MODEL}/release": None,
+    f"GET {_MODEL}/rollback": None,
     f"POST {_MODEL}/rollback": {},
 }
 

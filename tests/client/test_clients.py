@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
+from datetime import UTC, datetime
 
 import httpx
 import numpy as np
@@ -16,7 +16,15 @@ import uvloop
 
 from penchant import AsyncClient, Client
 from penchant.client import Undelivered, exchange, feedback
-from penchant.errors import Invalid, NotFound, TooLarge, Unauthenticated, Unavailable
+from penchant.errors import (
+    BreaksCallers,
+    Invalid,
+    NotFound,
+    Outdated,
+    TooLarge,
+    Unauthenticated,
+    Unavailable,
+)
 from tests.known_models import PARISIAN, PARISIAN_LOGITS, SHOP, release, sigmoid
 from tests.servers import Service, adopting, wait_for
 
@@ -346,3 +354,44 @@ def test_a_program_that_forgets_to_close_loses_nothing_and_loads_no_server(known
     """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
     assert learned() == 2
+
+
+@pytest.fixture
+def released(known):
+    """The name of a model whose third version is released. A fourth lacks a category."""
+    name, folder = f"released-{time.monotonic_ns()}", known.env["PENCHANT_REGISTRY"]
+    for _ in range(3):
+        release(folder, name, SHOP)
+    lacking = SHOP | {"categories": {"food": SHOP["categories"]["food"]}}
+    with pytest.raises(BreaksCallers):
+        release(folder, name, lacking)
+    wait_for(lambda: known.status(name).get("version") == 3)
+    return name
+
+
+def test_an_admin_changes_only_the_release_that_was_seen(connect, released):
+    shop = connect(released, transport=None)
+    seen = shop.release()["number"]
+    assert shop.change_policy(top_k=1, if_release=seen)["top_k"] == 1
+    with pytest.raises(Outdated, match="policy"):
+        shop.promote(1, if_release=seen)
+    with pytest.raises(BreaksCallers, match="film"):
+        shop.start_canary(4, 0.1)
+    assert shop.start_canary(4, 0.1, force=True)["arms"][1]["version"] == 4
+    assert len(shop.stop_canary()["arms"]) == 1
+    moment = datetime.now(UTC)
+    assert shop.promote(1)["arms"][0]["version"] == 1
+    assert shop.rollback(moment)["arms"][0]["version"] == 3
+
+
+@pytest.mark.parametrize("retries", [0, 2])
+def test_a_rollback_whose_reply_was_lost_is_made_once(connect, network, released, retries):
+    shop = connect(released, retries=retries)
+    network.faults = [None, "reply lost"]
+    if not retries:
+        with pytest.raises(Unavailable):
+            shop.rollback()
+    with pytest.raises(Outdated, match=r"release 4 \(rollback"):
+        shop.rollback()
+    assert shop.status()["version"] == 2
+    assert shop.rollback()["arms"][0]["version"] == 1

@@ -10,6 +10,7 @@ from penchant.model.spec import Spec
 from penchant.registry import folders, releasing
 from penchant.registry.checkpoints import Checkpoint
 from penchant.registry.records import Manifest, Wishes, now
+from penchant.registry.store import Store
 
 EXAMPLES = Path(__file__).parents[2] / "models"
 
@@ -186,6 +187,8 @@ def test_racing_writers_each_get_a_number(shop):
         ("alter shpo --window 1m", "did you mean 'shop'"),
         ("promote shop 7", "no version 7"),
         ("export shop@x out.json", "version number"),
+        ("export shop out.onnx", "no other format"),
+        ("export shop out.json.gz", "no other format"),
         ("rollback shop --to yesterday", "not a time"),
         ("rollback shop --to 2001-01-01", "no release yet"),
         ("rollback shop --to 2999-01-01", "yet to come"),
@@ -216,3 +219,53 @@ def test_a_bad_spec_is_explained(penchant, tmp_path, content, message):
         message
         in penchant("create", "a", "--categories", "x", "--spec", tmp_path / "spec.toml").err
     )
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "promote shop 1",
+        "rollback shop",
+        "rollback shop --to 0s",
+        "canary shop 1 --shadow",
+        "alter shop --window 1m",
+        "create shop --categories food,film --promote",
+        f"import shop {EXAMPLES / 'example-weights.json'} --promote",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_a_command_changes_only_the_release_that_it_names(shop, command):
+    shop("import", "shop", EXAMPLES / "example-weights.json", "--promote")
+    assert "at release 2 (promote version 2" in shop(*command.split(), "--if-release", 1).err
+    assert shop.registry.release("shop").number == 2
+    assert shop(*command.split(), "--if-release", 2).code == 0
+    assert shop.registry.release("shop").number == 3
+
+
+@pytest.mark.parametrize("command", ["promote shop 1", "rollback shop", "canary shop 1 --share 1%"])
+def test_a_command_does_not_act_on_a_release_that_came_while_it_ran(shop, monkeypatch, command):
+    shop("import", "shop", EXAMPLES / "example-weights.json", "--promote")
+    create = Store.create
+
+    def after_a_rival(store, path, content):
+        monkeypatch.setattr(Store, "create", create)
+        releasing.change_policy(shop.registry, "shop", {"top_k": 1})
+        create(store, path, content)
+
+    monkeypatch.setattr(Store, "create", after_a_rival)
+    assert "at release 3 (policy" in shop(*command.split()).err
+    assert shop.registry.release("shop").number == 3
+
+
+def test_a_dry_run_says_what_a_rollback_returns_to_and_ends(shop):
+    checkpoint(shop.registry, shop.registry.release("shop").arms[0].line, 7, now())
+    for flags in (["--promote"], []):
+        shop("import", "shop", EXAMPLES / "example-weights.json", *flags)
+    shop("canary", "shop", 3, "--shadow")
+    said = shop("rollback", "shop", "--dry-run").out
+    for fact in ("version 1 serves", "(revision 7)", "version 2 has learned", "shadow, version 3"):
+        assert fact in said
+    shop("canary", "shop", 3, "--share", "0.1")
+    preview = shop("rollback", "shop", "--dry-run", "--json").json
+    assert (preview["release"], preview["version"], preview["ends"]) == (4, 2, None)
+    assert preview["trial"] == {"version": 3, "share": 0.1}

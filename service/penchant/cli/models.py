@@ -180,6 +180,10 @@ def export(
     from penchant.registry.portable import write_portable
     from penchant.registry.registry import Registry
 
+    if file.suffix.lower() not in (".json", ""):
+        raise Invalid(
+            f"export writes Penchant's own JSON, and no other format; name a .json file, not {file}"
+        )
     models = Registry(registry)
     loaded = models.load(reference, Model)
     write_portable(file, loaded.model, policy_for(loaded, models.release(loaded.name)).thresholds)

@@ -119,7 +119,13 @@ def canary(
         raise Invalid(f"name the version to try; `penchant versions {name}` lists them")
     else:
         release = trials.start_trial(
-            models, name, version, _share(share or "0"), force=force, fresh=fresh, expected=seen
+            models,
+            name,
+            version,
+            parse_share(share or "0"),
+            force=force,
+            fresh=fresh,
+            expected=seen,
         )
     breaks = []
     if (trial := release.trial) is None:
@@ -185,7 +191,7 @@ def _effects(name: str, preview: "Preview") -> list[str]:
     return lines
 
 
-def _share(text: str) -> float:
+def parse_share(text: str) -> float:
     number, percent, rest = text.strip().partition("%")
     with contextlib.suppress(ValueError):
         if not rest and 0 <= (share := float(number) / (100 if percent else 1)) <= 1:

@@ -39,6 +39,12 @@ class AsyncClient(_Caller):
     rank = _awaited(_Caller._rank)
     explain = _awaited(_Caller._explain)
     status = _awaited(_Caller._status)
+    release = _awaited(_Caller._release)
+    promote = _awaited(_Caller._promote)
+    rollback = _awaited(_Caller._rollback)
+    start_canary = _awaited(_Caller._start_canary)
+    stop_canary = _awaited(_Caller._stop_canary)
+    change_policy = _awaited(_Caller._change_policy)
 
     async def flush(self) -> None:
         """As `Client.flush`."""

@@ -36,6 +36,12 @@ class Client(_Caller):
     rank = _blocking(_Caller._rank)
     explain = _blocking(_Caller._explain)
     status = _blocking(_Caller._status)
+    release = _blocking(_Caller._release)
+    promote = _blocking(_Caller._promote)
+    rollback = _blocking(_Caller._rollback)
+    start_canary = _blocking(_Caller._start_canary)
+    stop_canary = _blocking(_Caller._stop_canary)
+    change_policy = _blocking(_Caller._change_policy)
 
     def flush(self) -> None:
         """Return once the queued feedback is stored. `Undelivered` holds any that was refused."""

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import httpx
 
+from penchant.client.admin import Admin
 from penchant.client.exchange import Call, Result, Steps, exchange, given, to_json
 from penchant.client.feedback import FeedbackQueue
 from penchant.errors import Invalid
@@ -36,7 +37,7 @@ class Item(TypedDict):
     features: NotRequired[Features]
 
 
-class Caller(ABC, Generic[_Http]):
+class Caller(Admin, ABC, Generic[_Http]):
     """The methods that return steps become plain methods or coroutines in the two clients."""
 
     def __init__(
@@ -159,13 +160,13 @@ class Caller(ABC, Generic[_Http]):
 
     def _request(self, call: Call) -> httpx.Request:
         """As `build_request`, which would parse the URL and copy the cookies for every call."""
-        http = self._http
+        http: httpx.Client | httpx.AsyncClient = self._http
         if call.path not in self._urls:
             self._urls[call.path] = http.build_request(call.method, call.path).url
         return httpx.Request(
             call.method,
             self._urls[call.path],
-            headers=http.headers,
+            headers=[*http.headers.multi_items(), *call.headers] if call.headers else http.headers,
             cookies=http.cookies,
             content=call.body,
             extensions={"timeout": http.timeout.as_dict()},

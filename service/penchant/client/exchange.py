@@ -21,6 +21,7 @@ _ERRORS: dict[int, type[errors.PenchantError]] = {
     403: errors.Forbidden,
     404: errors.NotFound,
     409: errors.Conflict,
+    412: errors.Outdated,
     413: errors.TooLarge,
 }
 
@@ -29,6 +30,7 @@ class Call(NamedTuple):
     method: str
     path: str
     body: bytes | None = None
+    headers: tuple[tuple[str, str], ...] = ()
 
 
 class Pause(NamedTuple):
@@ -57,7 +59,7 @@ class Unreachable(errors.Unavailable):
 
 
 def exchange(call: Call, reply: type[Result], retries: int) -> Steps[Result]:
-    """Any call can be repeated: all that the service stores has an id, and counts once."""
+    """Any call can be repeated: feedback has an id, and a change names its release."""
     if len(call.body or b"") > limits.BODY_BYTES:  # The service would hang up in mid-request.
         raise errors.TooLarge(f"a request's body has at most {limits.BODY_BYTES >> 20} MiB")
     last_start, reached = time.monotonic() + _RETRY_FOR_SECONDS, False
@@ -65,6 +67,10 @@ def exchange(call: Call, reply: type[Result], retries: int) -> Steps[Result]:
         outcome = yield call
         pause = min(_FIRST_PAUSE * 2 ** min(attempt, 10), _LONGEST_PAUSE)
         if isinstance(outcome, httpx.Response):
+            if outcome.status_code == 412 and reached:
+                raise errors.Outdated(
+                    f"this call's first reply was lost, and it may have worked: {_refusal(outcome)}"
+                )
             if outcome.status_code not in _PASSING:
                 return _decoded(outcome, reply)
             reason = str(_refusal(outcome))
@@ -121,7 +127,9 @@ def _refusal(response: httpx.Response) -> errors.PenchantError:
     try:
         detail = response.json()["detail"]
         if response.status_code == 422:
-            return errors.Invalid(detail[0]["msg"], *detail[0]["loc"][1:])
-    except (ValueError, LookupError, TypeError):  # A proxy's own page.
+            can_force = detail[0].get("type") == "breaks_callers"
+            kind = errors.BreaksCallers if can_force else errors.Invalid
+            return kind(detail[0]["msg"], *detail[0]["loc"][1:])
+    except (ValueError, LookupError, TypeError, AttributeError):  # A proxy's own page.
         detail = f"the answer was {response.status_code} {response.reason_phrase}"
     return _ERRORS.get(response.status_code, errors.PenchantError)(detail)
