@@ -14,6 +14,7 @@ configMapGenerator:
     behavior: merge
     literals:
       - PENCHANT_REGISTRY=s3://example-bucket/penchant
+      - PENCHANT_REDIS_PREFIX=penchant # Each registry on one Redis needs its own.
       - AWS_REGION=us-east-1
 patches:
   - path: scorer.yaml

@@ -47,7 +47,7 @@ class Database:
     def writing(self) -> Iterator[sqlite3.Connection]:
         with self._reaching(), self._writing:
             db = self._connection()
-            if self._wal.stat().st_size > _WAL_BYTES:
+            if self._wal.exists() and self._wal.stat().st_size > _WAL_BYTES:
                 self._checkpoint(db)
             try:
                 with db:

@@ -104,29 +104,29 @@ local function index_the_rest(stream, sizes)
   if count > 0 then note_total(sizes, id, total) end
   return total
 end
+local function size_of(stream, sizes, oldest)
+  local function first_total() return redis.call('XRANGE', sizes, '-', '+', 'COUNT', 1)[1] end
+  redis.call('XTRIM', sizes, 'MINID', oldest[1])
+  local first = first_total()
+  if first and first[1] ~= oldest[1] and #redis.call('XRANGE', stream, first[1], first[1]) == 0 then
+    redis.call('DEL', sizes)  -- It is the index of a stream that was deleted.
+  end
+  local total = index_the_rest(stream, sizes)
+  first = first_total()
+  if not first then return 0 end
+  local size, start = total - first[2][2], {oldest}
+  if first[1] ~= oldest[1] then start = redis.call('XRANGE', stream, '-', first[1]) end
+  for _, entry in ipairs(start) do size = size + bytes_of(entry) end
+  return size
+end
 local function measure(stream, sizes)
   local info = {['last-generated-id'] = '0-0', ['entries-added'] = 0}
   local fields = redis.call('EXISTS', stream) == 1 and redis.call('XINFO', 'STREAM', stream) or {}
   for name = 1, #fields, 2 do info[fields[name]] = fields[name + 1] end
-  local oldest, last, size = info['first-entry'], info['last-generated-id'], 0
+  local oldest, last = info['first-entry'], info['last-generated-id']
   reach(stamp_of(last))
-  if #redis.call('XRANGE', sizes, '(' .. last, '+', 'COUNT', 1) > 0 then
-    redis.call('DEL', sizes)  -- It is the index of a stream that was deleted.
-  end
-  if oldest then
-    redis.call('XTRIM', sizes, 'MINID', oldest[1])
-    local total = index_the_rest(stream, sizes)
-    local first = redis.call('XRANGE', sizes, '-', '+', 'COUNT', 1)[1]
-    if first then
-      size = total - first[2][2]
-      local start = {oldest}
-      if first[1] ~= oldest[1] then start = redis.call('XRANGE', stream, '-', first[1]) end
-      for _, entry in ipairs(start) do size = size + bytes_of(entry) end
-    end
-  else
-    redis.call('XTRIM', sizes, 'MAXLEN', 0)
-  end
-  return {last, info['entries-added'], size}
+  if not oldest then redis.call('XTRIM', sizes, 'MAXLEN', 0) end
+  return {last, info['entries-added'], oldest and size_of(stream, sizes, oldest) or 0}
 end
 """
 

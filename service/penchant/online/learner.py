@@ -142,6 +142,7 @@ class Learner:
     def _take_over(self, release: Release) -> None:
         """The slow part needs no lease: its result is dropped if anybody committed meanwhile."""
         log, survey = self._log, self._log.survey()
+        self.checkpointer.retire_abandoned(release, log, survey)
         fold = recovery.restore(self._registry, self.name, release, log, survey)
         if not log.lease(self._token, LEASE_SECONDS) or log.survey().head != survey.head:
             return
@@ -169,7 +170,6 @@ class Learner:
             going_on.get(arm.line) or load_replica(self._registry, self.name, arm, Model)[0]
             for arm in release.arms
         ]
-        if going_on.keys() - {arm.line for arm in release.arms}:
-            self.checkpointer.flush(fold, self.leadership.updates)
+        self.checkpointer.retire(fold, release, self.leadership.updates)
         fold.enact(release, lines)
         self.leadership.commit(learned=False)

@@ -55,9 +55,7 @@ class Store:
                     "keys go in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
                 )
             with self._reaching():
-                self._objects = S3Store.from_url(
-                    self.location, retry_config=_RETRIES, client_options=_client_options()
-                )
+                self._objects = open_bucket(self.location)
             self._prefix = ""
         elif "://" in self.location:
             scheme = self.location.partition("://")[0]
@@ -174,8 +172,12 @@ class Store:
             yield
         except (BaseError, OSError) as error:
             raise RegistryUnavailable(
-                f"cannot use the registry at {self.location}: {_reason(str(error))}"
+                f"cannot use the registry at {self.location}: {s3_reason(str(error))}"
             ) from None
+
+
+def open_bucket(url: str) -> S3Store:
+    return S3Store.from_url(url, retry_config=_RETRIES, client_options=_client_options())
 
 
 def _read_in_slices(path: Path) -> memoryview:
@@ -193,7 +195,7 @@ def _client_options() -> Any:
     }
 
 
-def _reason(text: str) -> str:
+def s3_reason(text: str) -> str:
     """The cause alone. The rest changes with each request, and may quote a session's token."""
     if refusal := re.search(r"<Code>(\w+)</Code>\s*<Message>([^<\\]*)", text):
         return f"{refusal[2].rstrip('.')} ({refusal[1]})"

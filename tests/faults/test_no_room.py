@@ -1,0 +1,60 @@
+"""A disk or a Redis that is full."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import redis
+
+from penchant.log.interface import LogFull
+from penchant.online.status import problems
+from tests.faults.shop import step_until
+from tests.faults.test_damaged_log import record, submit
+from tests.servers import program, wait_for
+
+
+def test_sqlite_recovers_from_a_full_disk_and_shrinks(tmp_path):
+    """The disks are mounted in a namespace that ends with the process."""
+    disks = [tmp_path / "new", tmp_path / "old"]
+    script = 'for disk; do mkdir "$disk"; mount -t tmpfs -o size=100m tmpfs "$disk"; done; '
+    script += 'exec "$0" -m tests.faults.full_disk "$@"'
+    command = [program("unshare"), "--map-root-user", "--mount", "sh", "-ec", script]
+    subprocess.run([*command, sys.executable, *disks], cwd=Path(__file__).parents[2], check=True)
+
+
+def test_a_full_redis_refuses_every_append_alike_and_the_status_says_so(
+    shop, redis_server, follower_of
+):
+    follower = follower_of(shop)
+    redis_server.client.config_set("maxmemory", 1)
+    wait_for(lambda: "maxmemory" in str(problems(follower)))  # Before anything is sent.
+    for stream in ("feedback", "impressions"):
+        for entries in ([b"[]"], [b"[]", b"[]"]):
+            with pytest.raises(LogFull, match="maxmemory"):
+                shop.log.append(stream, entries)
+    record(follower, "unwanted")
+    wait_for(lambda: follower.outbox.impressions["dropped"])
+    redis_server.client.config_set("maxmemory", 0)
+    wait_for(lambda: submit(follower) is None)
+    assert shop.entries("impressions") == []
+
+
+@pytest.mark.parametrize("policy", ["volatile-lru", "volatile-ttl"])
+def test_a_redis_that_evicts_the_lease_keeps_its_leader_and_all_feedback(
+    shop, redis_server, learner_of, policy
+):
+    client, leader = redis_server.client, learner_of(shop)
+    client.config_set("maxmemory-policy", policy)
+    shop.backend.check()
+    shop.learn(leader, 1)
+    shop.send_events(100)
+    client.config_set("maxmemory", 1)  # Each command now evicts every key that has a TTL.
+    with pytest.raises(redis.OutOfMemoryError):
+        client.set("cached", "value", ex=60)
+    step_until(shop.is_drained, leader)
+    assert shop.log.lease(leader._token, 60)
+    assert not client.exists("penchant:{shop}:lease")
+    assert shop.log.survey().leased
+    assert not shop.log.lease("rival", 60)
+    assert shop.counts() == {"event.learned": 101}
