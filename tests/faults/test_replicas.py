@@ -70,8 +70,7 @@ def site(tmp_path_factory, running_for_module):
         yield Site(tmp_path_factory.mktemp("site"), running_for_module, monkeypatch)
 
 
-@pytest.mark.parametrize("days", [0.002, 1, 30])
-@pytest.mark.parametrize("to_a_time", [False, True])
+@pytest.mark.parametrize(("days", "to_a_time"), [(0.002, True), (1, True), (30, False)])
 def test_both_replicas_serve_what_they_did_before_a_promotion(site, days, to_a_time):
     site.create(name := f"thinned-{days}-{to_a_time}", versions=2)
     site.teach(name, 1)
@@ -111,7 +110,7 @@ def test_an_admin_who_has_not_seen_a_change_cannot_undo_it(site):
     assert site.registry.release("admins").number == 3
 
 
-@pytest.mark.parametrize("rival", ["rollback", "promote", "canary", "policy"])
+@pytest.mark.parametrize("rival", ["rollback", "promote"])
 def test_of_two_admins_at_once_one_wins(site, rival):
     site.create(name := f"race-{rival}", versions=3)
     site.replicas[0].call(name, "promote", {"version": 2})

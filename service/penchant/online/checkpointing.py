@@ -23,7 +23,8 @@ _Frozen = tuple[Checkpoint, Manifest, bytes]
 
 _BYTES_PER_SECOND = 2**20  # A quiet model's checkpoints write about this much.
 _LONGEST_WAIT = 60
-_SHORTEST_WAIT = {"folder": 2, "bucket": 30}  # A bucket bills by the request.
+# A bucket bills by the request. But a young line changes fast, so there the wait grows by doubling.
+_SHORTEST_WAIT, _BUCKET_WAIT = 2, 30
 _LEAST_UPDATE_BYTES = 64 * 2**20
 _IDLE_UPDATE_BYTES = 2**20  # More than this in a quiet log is worth a second checkpoint.
 
@@ -32,7 +33,7 @@ class Checkpointer:
     def __init__(self, registry: Registry, name: str) -> None:
         self._registry, self._name = registry, name
         self._checkpoints = registry.checkpoints(name)
-        self._shortest_wait = _SHORTEST_WAIT["folder" if registry.store.folder else "bucket"]
+        self._shortest_wait = _SHORTEST_WAIT
         self._writer = ThreadPoolExecutor(1, f"checkpoints-{name}")
         self._writing: Future[None] | None = None
         self._started = time.monotonic()
@@ -76,6 +77,8 @@ class Checkpointer:
         """Copy the lines as last committed, and write them in the background."""
         frozen = [_frozen(line, fold.progress, updates, self._reached) for line in fold.lines]
         self._reached += timedelta(microseconds=1)  # The same state again gets another folder.
+        if not self._registry.store.folder:
+            self._shortest_wait = min(2 * self._shortest_wait, _BUCKET_WAIT)
         self._started = time.monotonic()
         self._covered_bytes, self._update_bytes = self._update_bytes, 0
         self._writing = self._writer.submit(self._write, frozen, updates)
@@ -95,6 +98,7 @@ class Checkpointer:
         for line in fold.lines:
             if line.line not in [arm.line for arm in release.arms]:
                 self._store_last(line, fold.progress, updates, self._reached)
+                self._shortest_wait = _SHORTEST_WAIT
 
     def retire_abandoned(self, release: Release, log: Log, survey: Survey) -> None:
         """As `retire`, for the lines that ended while no learner was there to store them."""

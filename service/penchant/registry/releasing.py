@@ -89,6 +89,8 @@ def promote(
         # Forcing a new version is the one way to be rid of a category that `alter` added.
         keeps_added = is_back or not force or version == _on_trial(current)
         added = current.added_categories if keeps_added else ()
+        resumed_with = candidate.categories[len(manifest.spec.categories) :]
+        added = tuple(dict.fromkeys(resumed_with + added))
         candidate.add_categories(added)
         thresholds = current.policy.thresholds | wishes.thresholds
         own = {one: thresholds[one] for one in thresholds if one in candidate.categories}
@@ -102,7 +104,7 @@ def promote(
             ),
             window=current.window if wishes.window is None else wishes.window,
             shown=wishes.shown or current.shown,
-            added_categories=candidate.categories[len(manifest.spec.categories) :],
+            added_categories=added,
             previous=current.number or None,
         )
 
