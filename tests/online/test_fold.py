@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from penchant.model.policy import Policy
+from penchant.online.guard.state import ALL
 from tests.online.folding import PARIS, WINDOW, Folding
 
 EIGHTEEN = tuple(f"c{category}" for category in range(18))
@@ -40,22 +41,29 @@ def test_clicks_add_up_and_a_repeat_changes_nothing(shop):
 
 
 def test_late_unknown_and_unshown_clicks_are_counted_and_not_learned(shop):
-    shop.show("late")
+    shop.show("timely", "late")
+    shop.click("timely", "toys")
     shop.show("unshown", shown=["film"])
     shop.click("unshown", "food")
     shop.click("unknown", "food")
     shop.wait(WINDOW)
     shop.click("late", "food")
-    assert shop.settle() == {"impression.learned": 2, "click.unmatched": 2, "click.rejected": 1}
-    assert shop.labels() == [[0, 0, 0], [2, 0, 2]]
+    assert shop.settle() == {
+        "impression.learned": 3,
+        "click.learned": 1,
+        "click.unmatched": 2,
+        "click.rejected": 1,
+    }
+    assert shop.labels() == [[0, 0, 1], [0, 0, 0], [2, 0, 2]]
 
 
 def test_two_shown_of_eighteen_give_two_negatives():
     shop = Folding(EIGHTEEN)
     shop.show("ignored", shown=["c3", "c7"])
-    shop.click("another", "c0")
+    shop.show("clicked", shown=["c0"])
+    shop.click("clicked", "c0")
     shop.settle()
-    assert [name for name, chance in shop.predict().items() if chance != 0.5] == ["c3", "c7"]
+    assert [name for name, chance in shop.predict().items() if chance != 0.5] == ["c0", "c3", "c7"]
     assert shop.predict()["c3"] < 0.5
 
 
@@ -156,10 +164,10 @@ def test_probabilities_hold_while_the_click_feed_is_down_for_an_hour(shop):
 
     run(600, 0.1)
     run(3600, 0)
-    assert shop.fold.join.guard.tripped
+    assert shop.fold.join.guard.silent == [ALL]
     assert len(set(seen[-3500:])) == 1
     run(60, 0.1)
-    assert not shop.fold.join.guard.tripped
+    assert not shop.fold.join.guard.silent
     assert min(seen[300:]) > 0.07
     run(200, 0.4)
     assert seen[-1] > 0.3

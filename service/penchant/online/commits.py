@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from penchant.log.interface import END, START, Log, Position, Stream, Survey
 from penchant.log.pages import Pages
 from penchant.model.compiled import Tensors
-from penchant.online.guard import Guard
+from penchant.online.guard.state import Guard
 from penchant.online.wire import seal, unseal
 from penchant.pacing import SLICE_BYTES, paced, slices, zeros
 

@@ -1,12 +1,13 @@
 """Examples in log order, from labelled events and settled impressions alike."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import compress, groupby
 from operator import attrgetter
 from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from penchant.model.compiled import Bytes, Floats
@@ -27,6 +28,42 @@ class Example(Struct, gc=False):
     block: Block | None = None  # Where a settled impression came from.
     impression: Impression | None = None
     clicks: int = 0  # Those that joined it.
+
+
+class SettledBlock(Struct, gc=False):
+    """A block whose window has closed, with the impressions that have labels."""
+
+    stamp: int
+    window: int
+    block: Block
+    categories: tuple[str, ...]  # Of the labels.
+    labels: list[bytes]  # This and the next are of each impression.
+    joined: list[int]  # How many clicks joined it.
+    clicked: list[int]  # This and the next are of each positive label: its category's place,
+    delays: list[int]  # and how long after the impression its first click came.
+    number: int = 0  # Its place among all that ever settled.
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes in memory."""
+        impressions = self.block.impressions
+        features = sum(map(len, map(attrgetter("features"), impressions)))
+        return features + len(impressions) * (9 * len(self.categories) + 300) + 2000
+
+    def with_categories(self, categories: tuple[str, ...]) -> "SettledBlock":
+        if categories == self.categories:
+            return self
+        old = np.frombuffer(b"".join(self.labels), np.uint8).reshape(-1, len(self.categories))
+        labels = select_columns(old, self.categories, categories, UNLABELLED)
+        places = {category: at for at, category in enumerate(categories)}
+        kept = [self.categories[at] in places for at in self.clicked]
+        return replace(
+            self,
+            categories=categories,
+            labels=[row.tobytes() for row in labels],
+            clicked=[places[self.categories[at]] for at in compress(self.clicked, kept)],
+            delays=list(compress(self.delays, kept)),
+        )
 
 
 class Batch(Struct):

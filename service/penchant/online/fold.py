@@ -22,6 +22,7 @@ class Fold:
     def __init__(self, release: Release, lines: list[Replica[Model]], progress: Progress) -> None:
         self.progress = progress
         self.join = Join(Rules((), False, 0, False), progress.guard)
+        self.refusals: dict[str, str] = {}  # By line, why it last refused an example.
         self.enact(release, lines)
 
     def enact(self, release: Release, lines: list[Replica[Model]]) -> None:
@@ -34,9 +35,14 @@ class Fold:
         self.join.obey(Rules(tuple(categories), lines[0].model.spec.softmax, window, reported))
         self.counts = {line.line: Counter(line.state.counts) for line in lines}
 
-    def advance(self, feedback: Sequence[Entry], impressions: Sequence[Entry]) -> Batch:
+    def advance(
+        self,
+        feedback: Sequence[Entry],
+        impressions: Sequence[Entry],
+        waiting_since: int | None = None,
+    ) -> Batch:
         """Learn from these entries, which `Join.advance` describes."""
-        batch = self.join.advance(feedback, impressions)
+        batch = self.join.advance(feedback, impressions, waiting_since)
         for line in self.lines:
             self._learn(line, batch)
         self.join.outcomes.counts.clear()
@@ -55,7 +61,7 @@ class Fold:
         settled = batch.impressions
         counts.update({"event.learned": batch.size - settled, "impression.learned": settled})
         for row, reason in refused.items():
-            example = batch.examples[row]
+            example, self.refusals[line.line] = batch.examples[row], str(reason)
             kind = "event" if example.block is None else "impression"
             counts.update({f"{kind}.learned": -1, f"{kind}.rejected": 1})
             counts.update({"click.learned": -example.clicks, "click.rejected": example.clicks})

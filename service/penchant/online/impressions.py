@@ -32,6 +32,13 @@ class Block(Struct, gc=False):
     line: str
     categories: tuple[str, ...]
     impressions: list[Impression]
+    window: int = 0  # That they were served with, in milliseconds. Format 1 did not record it.
+
+
+class BlockWindow(Struct):
+    """A block, read without its impressions."""
+
+    window: int = 0
 
 
 def one_by_one(block: Block) -> list[Impression]:

@@ -2,12 +2,24 @@
 
 import time
 from collections.abc import Callable
+from itertools import takewhile
+from typing import NamedTuple
 
-from penchant.log.interface import END, LAST_PLACE, Entry, Extent, Log, Position, Stream, Survey
+from penchant.errors import Unreadable
+from penchant.log.interface import END, Entry, Extent, Log, Position, Stream, Survey
 from penchant.log.pages import ReadAhead
 from penchant.logs import logger
 from penchant.online.commits import Progress
 from penchant.online.fold import Fold
+from penchant.online.impressions import BlockWindow
+from penchant.online.rules import Rules
+from penchant.online.wire import unseal
+
+
+class Page(NamedTuple):
+    feedback: list[Entry]
+    impressions: list[Entry]
+    waiting_since: int | None  # No impression that is left to settle was stamped before this.
 
 
 class _Audit:
@@ -67,32 +79,36 @@ class Intake:
             self._impressions = ReadAhead(self._log, "impressions")
         return all(wholes)
 
-    def read(
-        self, fold: Fold, must_wait: Callable[[float], bool]
-    ) -> tuple[list[Entry], list[Entry]] | None:
+    def read(self, fold: Fold, must_wait: Callable[[float], bool]) -> Page | None:
         """What `Fold.advance` must take next, or None where feedback of that age `must_wait`."""
-        progress, window = fold.progress, fold.join.rules.window
+        progress = fold.progress
         feedback, self.caught_up = self._feedback.read(progress.feedback)
         if feedback and must_wait(self.age(feedback[-1][0])):
             self.caught_up = False
             return None
-        impressions: list[Entry] = []
-        if feedback:
-            # Feedback is read first, so every impression that is due by then is already there.
-            due = (max(feedback[-1][0][0] - window, 0), LAST_PLACE)
-            impressions, complete = self._impressions.read(progress.impressions, due)
-            self._impressions_audit.note(
-                impressions, due if complete else impressions[-1][0], progress
-            )
-            if not complete:
-                self.caught_up = False
-                settled = impressions[-1][0][0] + window
-                feedback = [entry for entry in feedback if entry[0][0] < settled]
-        if feedback or self.caught_up:
-            self._feedback_audit.note(
-                feedback, END if self.caught_up else feedback[-1][0], progress
-            )
-        return feedback, impressions
+        page = self._with_impressions(fold, feedback) if feedback else Page([], [], None)
+        if page.feedback or self.caught_up:
+            reached = END if self.caught_up else page.feedback[-1][0]
+            self._feedback_audit.note(page.feedback, reached, progress)
+        return page
+
+    def _with_impressions(self, fold: Fold, feedback: list[Entry]) -> Page:
+        """Feedback is read first, so every impression that is due by its end is already there."""
+        progress, rules, now = fold.progress, fold.join.rules, feedback[-1][0][0]
+        waiting, complete = self._impressions.read(progress.impressions)
+        dues = list(takewhile(lambda due: due <= now, (_due(entry, rules) for entry in waiting)))
+        impressions, later = waiting[: len(dues)], waiting[len(dues) :]
+        if later:
+            reached = (later[0][0][0], later[0][0][1] - 1)
+            self._impressions_audit.note(impressions, reached, progress)
+            return Page(feedback, impressions, later[0][0][0])
+        if complete:
+            self._impressions_audit.note(impressions, END, progress)
+            return Page(feedback, impressions, None)
+        self.caught_up, (last, _) = False, impressions[-1]
+        self._impressions_audit.note(impressions, last, progress)
+        settled = max(dues)
+        return Page([entry for entry in feedback if entry[0][0] < settled], impressions, last[0])
 
     def age(self, position: Position) -> float:
         """In seconds, by the log's clock."""
@@ -101,13 +117,26 @@ class Intake:
     def needs_tick(self, fold: Fold) -> bool:
         """Whether only the lack of a later entry keeps an impression, a click or an id waiting."""
         progress, join = fold.progress, fold.join
-        deadlines = []
+        deadlines, waiting_since = [], None
         if waiting := self._impressions.read(progress.impressions)[0]:
-            deadlines.append(waiting[0][0][0] + join.rules.window)
+            deadlines.append(_due(waiting[0], join.rules))
+            waiting_since = waiting[0][0][0]
         else:
             self._impressions_audit.note([], END, progress)
-        if (oldest_click := join.clicks.oldest()) is not None:
+        oldest_click = join.clicks.oldest()
+        if oldest_click is not None and oldest_click <= join.unmatchable(END[0], waiting_since):
             deadlines.append(oldest_click + 2 * join.rules.window)
+        if held_until := join.holding.deadline:
+            deadlines.append(held_until)
         if len(join.seen):  # Or a Redis that the journal has filled would stay full.
             deadlines.append(progress.feedback[0] + join.rules.horizon // 4)
         return any(self.age((deadline, 0)) > 0 for deadline in deadlines)
+
+
+def _due(entry: Entry, rules: Rules) -> int:
+    """When its window closes. What to do with an entry that cannot be read is the join's matter."""
+    (stamp, _), data = entry
+    try:
+        return stamp + rules.window_of(unseal(data, BlockWindow).window)
+    except Unreadable:
+        return stamp + rules.window

@@ -5,8 +5,9 @@ It reads no clock and does no I/O, and its result does not depend on where batch
 
 from collections.abc import Iterator, Sequence
 from itertools import compress, islice, repeat
+from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from penchant.errors import Invalid, NewerFormat, Unreadable
 from penchant.log.interface import Entry
@@ -16,9 +17,10 @@ from penchant.model.learning import UNLABELLED
 from penchant.model.rows import pack
 from penchant.online.clicks import Click, WaitingClicks
 from penchant.online.dedup import SeenIds
-from penchant.online.examples import Batch, Example
+from penchant.online.examples import Batch, Example, SettledBlock
 from penchant.online.feedback import Feedback, decode_feedback, salvage_items
-from penchant.online.guard import Guard
+from penchant.online.guard.holding import Holding
+from penchant.online.guard.state import Guard
 from penchant.online.impressions import Block, one_by_one
 from penchant.online.outcomes import Outcomes
 from penchant.online.plain_events import ID_SEED, Found, PlainEvents
@@ -34,11 +36,22 @@ class Memory(Struct):
 
     seen: bytes
     clicks: dict[str, list[Click]]
+    held: list[SettledBlock] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.seen or self.clicks or self.held)
+
+
+class _Due(NamedTuple):
+    due: int  # Blocks settle in order, so one with a shorter window waits for those before it.
+    stamp: int
+    block: Block
 
 
 class Join:
     def __init__(self, rules: Rules, guard: Guard) -> None:
         self.guard = guard
+        self.holding = Holding(guard)
         self.clicks = WaitingClicks()
         self.seen = SeenIds(rules.horizon)
         self.outcomes = Outcomes()
@@ -49,23 +62,35 @@ class Join:
         self.seen.horizon = rules.horizon
         self._known = frozenset(rules.categories)
         self._plain = PlainEvents(rules.categories, rules.softmax)
-        self._settler = Settler(rules, self.clicks, self.guard, self.outcomes)
+        self._settler = Settler(rules, self.clicks, self.outcomes)
+        self.holding.obey(rules.categories)
 
     def take_memory(self) -> Memory:
-        return Memory(self.seen.take_news(), self.clicks.take_changes())
+        return Memory(self.seen.take_news(), self.clicks.take_changes(), self.holding.take_news())
 
     def restore(self, memory: Memory) -> None:
         self.seen.restore(memory.seen)
         self.clicks.restore(memory.clicks)
+        self.holding.restore(memory.held)
 
-    def advance(self, feedback: Sequence[Entry], impressions: Sequence[Entry]) -> Batch:
+    def needed_since(self, now: int) -> int:
+        """The journal's entries from before this stamp hold nothing that is still remembered."""
+        waiting = filter(None, (self.clicks.oldest(), self.holding.oldest))
+        return max(min([now - self.rules.horizon, *waiting]) - 1000, 0)
+
+    def advance(
+        self,
+        feedback: Sequence[Entry],
+        impressions: Sequence[Entry],
+        waiting_since: int | None = None,
+    ) -> Batch:
         """Take feedback in order, settling before each entry the impressions whose window closed.
 
         `impressions` must hold all that are due by the last of `feedback`, and may go on up to
-        the entry after it.
+        the entry after it. `waiting_since` is the stamp of the next impression, if one waits.
         """
         plain, categories = self._plain.read(feedback), self.rules.categories
-        if plain.counts.all() and not impressions:
+        if plain.counts.all() and not impressions and not self.holding.deadline:
             repeated = self.seen.repeated(plain.id_keys, plain.id_stamps)
             batch = plain.batch
             if repeated.any():
@@ -79,34 +104,50 @@ class Join:
         counts = self.outcomes.counts
         if feedback:
             now = feedback[-1][0][0]
-            counts["click.unmatched"] += self.clicks.expire(now - 2 * self.rules.window)
+            counts["click.unmatched"] += self.clicks.expire(self.unmatchable(now, waiting_since))
             self.seen.forget(now)
         counts["impression.skipped"] += len(batch.skipped)
         return batch
+
+    def unmatchable(self, now: int, waiting_since: int | None) -> int:
+        """No impression that is still to settle can claim a click of this stamp or before."""
+        window = self.rules.window
+        return min(now - 2 * window, (waiting_since or now) - window - 1)
 
     def _interleave(
         self, feedback: Sequence[Entry], plain: Found, impressions: Sequence[Entry]
     ) -> tuple[list[Example], list[Example]]:
         """The examples, and the impressions that were skipped."""
-        examples: list[Example] = []
-        skipped: list[Example] = []
+        settler, holding = self._settler, self.holding
+        settler.examples, settler.skipped = [], []
+        examples = settler.examples
         blocks, events = self._first_sightings(impressions), iter(plain.batch.examples)
-        due = next(blocks, None)
+        upcoming, deadline = next(blocks, None), holding.deadline
         for ((stamp, _), data), count in zip(feedback, plain.counts.tolist(), strict=True):
-            while due and due[0] + self.rules.window <= stamp:
-                self._settler.settle(*due, examples, skipped)
-                due = next(blocks, None)
+            while upcoming and upcoming.due <= stamp:
+                self._settle(upcoming)
+                upcoming, deadline = next(blocks, None), holding.deadline
+            if deadline and deadline <= stamp:
+                holding.expire(stamp, settler.release)
+                deadline = None
             if count:
                 examples += islice(events, count)
             else:
                 self._take(stamp, data, examples)
-        while due:
-            self._settler.settle(*due, examples, skipped)
-            due = next(blocks, None)
-        return examples, skipped
+        while upcoming:
+            self._settle(upcoming)
+            upcoming = next(blocks, None)
+        return examples, settler.skipped
 
-    def _first_sightings(self, entries: Sequence[Entry]) -> Iterator[tuple[int, Block]]:
-        blocks = []
+    def _settle(self, one: _Due) -> None:
+        self.holding.expire(one.due - 1, self._settler.release)
+        self.guard.clock = one.due
+        settled = self._settler.label(one.stamp, one.block)
+        if settled.labels:
+            self.holding.add(settled, self._settler.release)
+
+    def _first_sightings(self, entries: Sequence[Entry]) -> Iterator[_Due]:
+        blocks, due = [], self.guard.clock
         ids: list[str] = []
         stamps: list[int] = []
         for (stamp, _), data in entries:
@@ -118,13 +159,14 @@ class Join:
             except Unreadable as damage:
                 self.outcomes.reject("entry", stamp, damage, b"")
             else:
-                blocks.append((stamp, block))
+                due = max(due, stamp + self.rules.window_of(block.window))
+                blocks.append(_Due(due, stamp, block))
                 ids += [impression.id for impression in block.impressions]
-                stamps += [stamp + self.rules.window] * len(block.impressions)
+                stamps += [due] * len(block.impressions)
         if (repeated := self.seen.repeated(keys_of(ids, _IMPRESSION_ID_SEED), stamps)).any():
             self.outcomes.counts["impression.duplicate"] += int(repeated.sum())
             flags = iter(repeated.tolist())
-            for _, block in blocks:
+            for _, _, block in blocks:
                 block.impressions = [one for one in block.impressions if not next(flags)]
         return iter(blocks)
 

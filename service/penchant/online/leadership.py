@@ -20,6 +20,7 @@ from penchant.online.outcomes import REJECTIONS_KEPT
 from penchant.online.posted import posted_report
 from penchant.online.report import Gauges
 from penchant.online.timers import Every
+from penchant.online.waiting import WaitingCounter
 from penchant.online.wire import seal
 from penchant.settings import Settings
 
@@ -50,7 +51,7 @@ class Leadership:
         self.archiver = Archiver(name, log, settings.archive)
         self._log, self._token, self._head = log, token, head
         self._checkpointer, self._settings = checkpointer, settings
-        self._intake = Intake(log, name)
+        self._intake, self._waiting = Intake(log, name), WaitingCounter(log)
         self._posted: bytes | None = None
         self._gauges = Gauges(posted_report(log))
         self._upkeep, self._renewals, self._ticks = Every(1), Every(1), Every(0.2)
@@ -143,7 +144,7 @@ class Leadership:
 
     def _side_entries(self) -> list[tuple[Stream, bytes]]:
         join, entries = self.fold.join, list[tuple[Stream, bytes]]()
-        if (memory := join.take_memory()).seen or memory.clicks:
+        if memory := join.take_memory():
             entries.append(("journal", seal(memory)))
         entries += [("rejected", seal(one)) for one in join.outcomes.rejections]
         self._rejected_since_trim |= bool(join.outcomes.rejections)
@@ -189,14 +190,15 @@ class Leadership:
             bool(self._settings.archive) and waiting > bound
         )
         problem = problem or self._checkpointer.trouble.reason or self.archiver.trouble.reason
-        report = seal(self._gauges.report(self.fold, problem))
+        unsettled = self._waiting.look(self.fold, extents["impressions"])
+        report = seal(self._gauges.report(self.fold, problem, unsettled, survey.ahead))
         if report != self._posted:
             self._log.post_report(report)
             self._posted = report
 
     def _trim(self, survey: Survey) -> None:
         """Only ever behind what is committed."""
-        progress, rules = self.fold.progress, self.fold.join.rules
+        progress = self.fold.progress
         cursors: dict[Stream, Position] = {
             "feedback": progress.feedback,
             "impressions": progress.impressions,
@@ -208,7 +210,7 @@ class Leadership:
             crowded = survey.extents[stream].size > self._settings.max_backlog_bytes / 4
             self._log.trim(stream, unread if crowded or survey.full else min(unread, retained))
         self._log.trim("updates", self._checkpointer.needless)
-        self._log.trim("journal", (max(progress.feedback[0] - rules.horizon - 1000, 0), 0))
+        self._log.trim("journal", (self.fold.join.needed_since(progress.feedback[0]), 0))
         if self._rejected_since_trim:
             kept = [position for position, _ in Pages(self._log, "rejected").scan(START)]
             self._log.trim("rejected", kept[-REJECTIONS_KEPT:][0] if kept else START)

@@ -8,15 +8,18 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from penchant import limits
 from penchant.errors import Unavailable
-from penchant.log.interface import ENTRY_BYTES, Log, Stream
+from penchant.log.interface import ENTRY_BYTES, Log, LogFull, Stream
 from penchant.logs import Trouble
 from penchant.online.impressions import Block, Impression
 from penchant.online.timers import Every
 from penchant.online.wire import seal
 
 _FLUSH_SECONDS = 0.02
+_ROOM_FOR_CLICKS_SECONDS = 3
 _BUFFER_BYTES = 64 * 2**20  # Of each stream, while the log does not answer.
 
 _Item = TypeVar("_Item")
@@ -46,6 +49,13 @@ class Outbox:
         self._deliveries: list[_Delivery] = []
         self._impression_bytes = self._feedback_bytes = 0
         self._unsent: deque[_Sealed] = deque()
+        self._full = "", 0.0
+
+    @property
+    def full(self) -> str | None:
+        """Why the log had no room a moment ago. What comes free is then left to feedback."""
+        reason, until = self._full
+        return reason if time.monotonic() < until else None
 
     def record(
         self, line: str, categories: tuple[str, ...], impressions: list[Impression], size: int
@@ -56,11 +66,12 @@ class Outbox:
                 self.impressions["dropped"] += len(impressions)
                 return
             self._impression_bytes += size
+            window = round(self.window * 1000)
             for block in self._blocks:
-                if block.line == line and block.categories is categories:
+                if block.line == line and block.categories is categories and block.window == window:
                     block.impressions += impressions
                     return
-            self._blocks.append(Block(line, categories, impressions))
+            self._blocks.append(Block(line, categories, impressions, window))
 
     def submit(self, events: list[bytes], done: Callable[[Unavailable | None], object]) -> None:
         """Store JSON events, all or none. `done` is called on the outbox's thread."""
@@ -97,13 +108,14 @@ class Outbox:
         deadline = time.monotonic() + max(self.window / 2, 1)
         for block in blocks:
             for some in _in_entries(block.impressions, _impression_size):
-                entry = seal(Block(block.line, block.categories, some))
+                entry = seal(replace(block, impressions=some))
                 self._unsent.append(_Sealed(deadline, len(some), entry))
         waiting = sum(len(sealed.entry) for sealed in self._unsent)
         while self._unsent:
             deadline, count, entry = self._unsent[0]
-            dropped = "impressions" in self.refusals or waiting > _BUFFER_BYTES
-            if dropped or time.monotonic() > deadline:
+            # While clicks are refused, an impression that was clicked would pass for a miss.
+            refused = self.full or self.refusals.keys() & {"feedback", "impressions"}
+            if refused or waiting > _BUFFER_BYTES or time.monotonic() > deadline:
                 outcome = "dropped"
             elif self._append("impressions", [entry]) is None:
                 outcome = "stored"
@@ -127,6 +139,8 @@ class Outbox:
         try:
             self._log.append(stream, entries)
         except Exception as error:
+            if isinstance(error, LogFull):
+                self._full = str(error), time.monotonic() + _ROOM_FOR_CLICKS_SECONDS
             self._trouble.report(error)
             return Unavailable(self._trouble.reason)
         self._trouble.clear()

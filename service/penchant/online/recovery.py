@@ -86,3 +86,4 @@ def _supersede_journal(remembered: Fold, restored: Fold) -> None:
     for id_ in joined:
         clicks.claim(id_)
     clicks.mark_all_changed()
+    remembered.join.holding.mark_all_new()

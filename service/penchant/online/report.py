@@ -1,7 +1,10 @@
 """The learner's measures of recent predictions. They pass to scorers beside the commits."""
 
+from datetime import timedelta
+
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from penchant.model.compiled import Floats
 from penchant.model.learning import UNLABELLED
@@ -10,12 +13,15 @@ from penchant.model.quality import Quality
 from penchant.online.comparison import Comparison
 from penchant.online.examples import Batch, select_columns
 from penchant.online.fold import Fold
+from penchant.online.guard import outages
 from penchant.online.history import History
 from penchant.online.recent_rows import RecentRows
+from penchant.online.refusals import RefusalWatch
 from penchant.online.signs.clicks import ClickMemory, ClickWatch
 from penchant.online.signs.features import FeatureMemory, FeatureWatch
 from penchant.online.signs.sign import Sign
 from penchant.online.signs.unshown import UnshownWatch
+from penchant.online.waiting import Waiting
 
 CHARTED = ("log_loss", "auc", "predicted", "observed")
 
@@ -49,6 +55,7 @@ class Report(Struct):
     lines: dict[str, LineReport] = field(default_factory=dict)
     problem: str | None = None
     signs: list[Sign] = field(default_factory=list)
+    waiting: Waiting = field(default_factory=Waiting)
     comparison: Comparison | None = None
     charted: tuple[str, ...] = ()  # The categories of `history`, which has each of CHARTED.
     history: History = field(default_factory=History)
@@ -99,6 +106,7 @@ class Gauges:
         self._clicks = ClickWatch(last.clicks, last.clicks.line, last.charted)
         self._features = FeatureWatch(last.features)
         self._comparison = last.comparison
+        self._refusals = RefusalWatch()
         self._shown: set[str] = set()
         self._cells = 0
         self._settled: int | None = None  # Impressions, when the last report was made.
@@ -111,6 +119,8 @@ class Gauges:
         self._cells += batch.size * len(batch.categories)
         served = [self._lines[line.line].observe(line.line, batch, stride) for line in fold.lines]
         if batch.size:
+            for line, predictions in batch.predictions.items():
+                self._refusals.observe(line, batch.size, int(np.isnan(predictions[:, 0]).sum()))
             labels = batch.labels(fold.lines[0].model.categories)
             self._clicks.observe(served[0], labels, batch.oldest(), stride)
             self._features.observe(batch)
@@ -119,13 +129,17 @@ class Gauges:
         if self._comparison:
             self._comparison.observe(fold, batch)
 
-    def report(self, fold: Fold, problem: str | None) -> Report:
+    def report(
+        self, fold: Fold, problem: str | None, waiting: Waiting | None = None, lead: int = 0
+    ) -> Report:
+        """`lead` is how far the log's clock is ahead of the wall's, which dates must not show."""
         self._follow_release(fold)
         released, now, last = fold.lines[0], fold.progress.feedback[0], self._last
         gauge, categories = self._lines[released.line], released.model.categories
         clicks, labels = gauge.fresh.histogram[:, 1].sum(1), gauge.fresh.histogram.sum((1, 2))
         shown = [category in self._shown or not fold.release.window for category in categories]
         signs = [
+            *outages.signs(fold.progress.guard, now),
             *self._clicks.review(labels, clicks, now),
             *self._features.review(released.model.encoder, now),
             *last.unshown.review(categories, shown, self._impressions_since_last(fold), now),
@@ -141,11 +155,16 @@ class Gauges:
         if labels.any():
             measures = gauge.recent.measures()
             figures = [[getattr(one, name) for one in measures] for name in CHARTED]
-            last.history.add(now / 1000, np.array(figures, np.float64), float(labels.sum()))
+            last.history.add(
+                (now - lead) / 1000, np.array(figures, np.float64), float(labels.sum())
+            )
         self._last = Report(
             lines=lines,
-            problem=problem,
-            signs=signs,
+            problem=problem or self._refusals.problem(fold),
+            signs=[
+                replace(sign, since=sign.since - timedelta(seconds=lead // 1000)) for sign in signs
+            ],
+            waiting=waiting or Waiting(),
             comparison=self._comparison,
             charted=categories,
             history=last.history,

@@ -11,6 +11,10 @@ class Rules(NamedTuple):
     window: int  # Milliseconds; 0 where clicks are not learned.
     reported: bool  # Shown categories are those that callers report, not those served.
 
+    def window_of(self, served_with: int) -> int:
+        """A change of the window leaves waiting impressions with their own, unless it is to 0."""
+        return self.window and (served_with or self.window)
+
     @property
     def horizon(self) -> int:
         """How long a repeated id counts as a duplicate."""

@@ -8,7 +8,9 @@ from msgspec import Meta, Struct
 from penchant.model.quality import Measures
 from penchant.online.comparison import Comparison
 from penchant.online.follower import Follower, Serving
+from penchant.online.guard.state import ALL, Guard
 from penchant.online.lift import Lift
+from penchant.registry.records import Release
 
 State = Literal[
     "learning", "paused", "no_clicks_yet", "clicks_stopped", "no_learner", "log_unavailable"
@@ -25,8 +27,9 @@ OUTCOMES = (
 _EXPLANATIONS: dict[State, str] = {
     "learning": "The learner is taking feedback as it comes.",
     "paused": "The policy has `learn` off. Feedback waits in the log.",
-    "no_clicks_yet": "No click has ever come, so impressions are skipped, not learned as misses.",
-    "clicks_stopped": "Clicks have stopped coming, so impressions are skipped until they resume.",
+    "no_clicks_yet": "No click has come yet, so impressions are not learned as misses.",
+    "clicks_stopped": "Clicks stopped coming, or match no impression. The impressions that they "
+    "would have labelled are skipped, not learned as misses.",
     "no_learner": "No learner is running. Feedback waits in the log.",
     "log_unavailable": "The log cannot be used. Scoring goes on with the weights at hand.",
 }
@@ -43,6 +46,10 @@ class Learning(Struct):
     skipped: int
     lost: int  # Entries of feedback or impressions that were deleted before they were read.
     log_resets: int
+    waiting_impressions: Annotated[int, Meta(description="An estimate where there are many.")]
+    held_impressions: Annotated[int, Meta(description="Those that wait for the guard's verdict.")]
+    waiting_clicks: int
+    settles_in_seconds: Annotated[float | None, Meta(description="Of the first that waits.")]
     outcomes: dict[str, int]
 
 
@@ -82,9 +89,11 @@ def learning_status(follower: Follower, serving: Serving, counts: Mapping[str, i
         return sum(count for name, count in counts.items() if name.endswith(outcome))
 
     state, progress = learning_state(follower, serving), follower.view.head.progress
+    waiting, survey = follower.view.report.waiting, follower.view.survey
+    settles_in = max(waiting.due - survey.now, 0) / 1000 if waiting.due and survey else None
     return Learning(
         state=state,
-        explanation=_EXPLANATIONS[state],
+        explanation=_explanation(state, serving.release, progress.guard),
         lag_seconds=follower.view.lag,
         examples=total("impression.learned") + total("event.learned"),
         duplicate=total("duplicate"),
@@ -93,6 +102,10 @@ def learning_status(follower: Follower, serving: Serving, counts: Mapping[str, i
         skipped=total("skipped"),
         lost=progress.lost_entries,
         log_resets=progress.resets,
+        waiting_impressions=waiting.impressions,
+        held_impressions=waiting.held,
+        waiting_clicks=waiting.clicks,
+        settles_in_seconds=settles_in,
         outcomes={name: counts.get(name, 0) for name in OUTCOMES},
     )
 
@@ -105,9 +118,27 @@ def learning_state(follower: Follower, serving: Serving) -> State:
         return "paused"
     if not (survey and survey.leased):
         return "no_learner"
-    if serving.release.window and guard.run and not guard.last_click:
+    return feed_state(serving.release, guard)
+
+
+def feed_state(release: Release, guard: Guard) -> State:
+    if release.window and guard.awaits_first_click:
         return "no_clicks_yet"
-    return "clicks_stopped" if serving.release.window and guard.tripped else "learning"
+    return "clicks_stopped" if release.window and ALL in guard.silent else "learning"
+
+
+def _explanation(state: State, release: Release, guard: Guard) -> str:
+    if state == "no_clicks_yet" and guard.last_click:
+        return (
+            "No click has matched an impression yet, so impressions are not learned as misses. "
+            "A click needs the `id` of its request."
+        )
+    if state == "learning" and not release.window:
+        return "The learner takes labelled events. The model has no window, so it refuses clicks."
+    if state == "learning" and (silent := guard.silent):
+        named = ", ".join(map(repr, silent[:3])) + " and others" * (len(silent) > 3)
+        return f"Clicks on {named} stopped coming, so only the other categories are learned."
+    return _EXPLANATIONS[state]
 
 
 def problems(follower: Follower) -> list[str]:
@@ -118,6 +149,7 @@ def problems(follower: Follower) -> list[str]:
         follower.view.report.problem,
         follower.outbox.refusals.get("feedback"),
         follower.outbox.refusals.get("impressions"),
+        follower.outbox.full,
     ]
     return list(dict.fromkeys(reason for reason in reasons if reason))
 

@@ -12,6 +12,10 @@ from penchant.model.ranking import Candidates
 from penchant.model.rows import Rows
 from penchant.model.spec import Feature, Spec
 from penchant.online.dedup import SeenIds
+from penchant.online.examples import SettledBlock
+from penchant.online.guard.detector import Detector
+from penchant.online.guard.state import ALL, Guard, Stretch
+from penchant.online.impressions import Block, Impression
 from penchant.online.plain_events import PlainEvents
 from penchant.online.signs.clicks import ClickMemory, ClickWatch
 
@@ -39,3 +43,9 @@ def warm_learning() -> None:
     ClickWatch(ClickMemory(), "", _SPEC.categories).observe(predictions, labels, 0)
     PlainEvents(_SPEC.categories, False).read([])
     SeenIds(1).repeated(np.zeros(1, np.uint64), [0])
+    block = Block("", _SPEC.categories, [Impression("", b"", predictions.tobytes(), None)])
+    settled = SettledBlock(1, 1, block, _SPEC.categories, [b"\1"], [1], [0], [0])
+    detector = Detector(Guard(), _SPEC.categories)
+    detector.test(settled, evidence := detector.evidence(settled))
+    detector.remember(settled, evidence)
+    detector.affects(Stretch(ALL, True, 0.0, 1.0), 0)

@@ -6,7 +6,7 @@ import msgspec
 
 from penchant.errors import NewerFormat, Unreadable
 
-FORMAT = 1
+FORMAT = 2
 _FIRST_PRINTABLE = 32  # Stray text is damage, not a format to wait for.
 
 _Record = TypeVar("_Record")

@@ -80,8 +80,8 @@ class Archiver:
 
     def _drain(self) -> None:
         try:
-            until = self._log.survey().extents["examples"].last
-            while self._write_file(until):
+            survey = self._log.survey()
+            while self._write_file(survey.extents["examples"].last, survey.ahead):
                 pass
             self.trouble.clear()
         except Exception as error:
@@ -89,7 +89,7 @@ class Archiver:
             if not isinstance(error, Conflict):
                 self.trouble.report(error)
 
-    def _write_file(self, until: Position) -> bool:
+    def _write_file(self, until: Position, lead: int) -> bool:
         from penchant.online.archive.parquet import to_parquet  # Only here is polars needed.
 
         assert self._store
@@ -97,7 +97,7 @@ class Archiver:
         self._log.trim("examples", (after[0], after[1] + 1))
         filing = next_filing(Pages(self._log, "examples").scan(after, until), _FILE_BYTES)
         if filing:
-            self._store.create(f"{self._name}/{number + 1:09d}.parquet", to_parquet(filing))
+            self._store.create(f"{self._name}/{number + 1:09d}.parquet", to_parquet(filing, lead))
             self._written = number + 1, filing.end
         return filing is not None
 

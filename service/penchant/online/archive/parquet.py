@@ -19,8 +19,11 @@ _TIME, _TOKENS = pl.Datetime("ms", "UTC"), pl.List(pl.String)
 _decode = msgspec.msgpack.Decoder(dict[str, Any]).decode
 
 
-def to_parquet(filing: Filing) -> bytes:
-    """Its end is kept in the file, so that writing it and moving the cursor are one step."""
+def to_parquet(filing: Filing, lead: int = 0) -> bytes:
+    """Its end is kept in the file, so that writing it and moving the cursor are one step.
+
+    `lead` is how far the log's clock is ahead of the wall's, which dates must not show.
+    """
     pages, kinds, end = filing
     examples = [example for page in pages for example in page.examples]
     rows = [_decode(example.features) for example in examples]
@@ -33,7 +36,7 @@ def to_parquet(filing: Filing) -> bytes:
     frame = pl.DataFrame(
         [
             pl.Series("id", [example.id for example in examples], pl.String),
-            pl.Series("as_of", [example.stamp for example in examples]).cast(_TIME),
+            pl.Series("as_of", [example.stamp - lead for example in examples]).cast(_TIME),
             pl.Series("line", [page.line for page in pages for _ in page.examples], pl.String),
             *(group.to_struct(name) for name, group in groups.items() if group.width),
         ]

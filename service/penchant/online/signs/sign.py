@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-SignKind = Literal["clicks_off", "feature_missing", "feature_rescaled", "category_unshown"]
+SignKind = Literal[
+    "clicks_missing", "clicks_off", "feature_missing", "feature_rescaled", "category_unshown"
+]
 
 HOUR = 3_600_000  # In the log's stamps, the only clock that the watches read.
 
