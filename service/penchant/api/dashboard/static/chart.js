@@ -1,109 +1,82 @@
-// A line chart on uPlot, in the page's colours, with a legend that follows the pointer.
+// A line chart on uPlot, with a legend that follows the pointer.
 
-import { byId, make } from "./dom.js";
+import { byId, make, write } from "./dom.js";
 import { clock } from "./format.js";
+import { colour, FONT, plotOptions, TONES } from "./plot-options.js";
 
-const TONES = ["first", "second", "third"];
-const FONT = "11px Inter, system-ui, sans-serif";
-const TIME_STEPS = [
-  1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 21600, 43200,
-];
+const WIDEST_LINEAR_SPREAD = 10; // Beyond it, the small values would lie on the floor.
 const scheme = matchMedia("(prefers-color-scheme: dark)");
-
-const probe = document.body.appendChild(make("span", { hidden: true }));
-function colour(name, opacity = 1) {
-  probe.style.color = `var(--${name})`;
-  return getComputedStyle(probe).color.replace(")", `, ${opacity})`);
-}
-
-function timeTicks(plot, ticks, axis, space, step) {
-  return ticks.map((tick) => clock(tick, step < 60));
-}
-
-/** The points that have no neighbour for a line to join. */
-function alone(plot, series) {
-  const ys = plot.data[series];
-  return [...ys.keys()].filter((at) => ys[at - 1] == null && ys[at + 1] == null);
-}
 
 export class Chart {
   #marks = [];
+  #drawn;
+  #isLog = false;
 
-  /** Without `xTick`, x is time. `range` turns the data's extremes into those of the y axis. */
-  constructor(id, { title, labels, format, tick = format, xTick, range, waiting, shaded }) {
-    Object.assign(this, { labels, format, xTick, whyEmpty: waiting });
+  /**
+   * Without `xTick`, x is time. `range` turns the data's extremes into those of the y axis.
+   * `allowsLog` makes that axis logarithmic while the values lie far apart. With `estimateRange`,
+   * the first line is an estimate: it gets an axis of its own, and a band between two more series.
+   */
+  constructor(id, settings) {
+    const { title, labels } = (this.settings = settings);
     this.values = labels.map(() => make("b"));
     this.when = make("small");
-    this.waiting = make("div.waiting", waiting);
+    this.waiting = make("div.waiting");
     const keys = labels.map((label, at) => make(`span.key.${TONES[at]}`, label, this.values[at]));
-    const frame = make("div.plot", { role: "img", ariaLabel: title });
-    byId(id).append(make("div.legend", ...keys, this.when), frame, this.waiting);
-
-    const axis = { stroke: () => colour("quiet"), font: FONT, ticks: { show: false }, gap: 6 };
-    const options = {
-      width: 300,
-      height: 100,
-      padding: [8, 16, 0, 0],
-      legend: { show: false },
-      cursor: { y: false, drag: { x: false }, points: { size: 7 } },
-      scales: { x: { time: !xTick }, y: { range: (_, low, high) => range(low ?? 0, high ?? 1) } },
-      axes: [
-        {
-          ...axis,
-          size: 22,
-          space: xTick ? 50 : 72,
-          ...(xTick ? {} : { incrs: TIME_STEPS }),
-          grid: { show: false },
-          values: xTick ? (_, ticks) => ticks.map(xTick) : timeTicks,
-        },
-        {
-          ...axis,
-          size: 48,
-          space: 24,
-          grid: { stroke: () => colour("line"), width: 1 },
-          values: (_, ticks) => ticks.map(tick),
-        },
-      ],
-      series: [
-        {},
-        ...labels.map((_, at) => ({
-          stroke: () => colour(TONES[at]),
-          fill: shaded && at === 0 ? () => colour(TONES[at], 0.1) : undefined,
-          width: 1.75,
-          points: { show: true, filter: alone },
-        })),
-      ],
-      hooks: { setCursor: [() => this.#read()], draw: [() => this.#drawMarks()] },
-    };
-    this.plot = new uPlot(options, [[], ...labels.map(() => [])], frame);
-    new ResizeObserver(() => {
-      const { clientWidth: width, clientHeight: height } = frame;
-      if (width) this.plot.setSize({ width, height });
-    }).observe(frame);
+    this.frame = make("div.plot", { role: "img", ariaLabel: title });
+    byId(id).append(make("div.legend", ...keys, this.when), this.frame, this.waiting);
+    this.#build();
+    new ResizeObserver(() => this.#fit()).observe(this.frame);
     scheme.addEventListener("change", () => this.plot.redraw(false, true));
   }
 
-  show(x, series) {
-    const hasValues = series.some((line) => line.some((y) => y != null));
-    this.waiting.hidden = hasValues && x.length > 1;
-    this.waiting.textContent = hasValues ? "Measuring…" : this.whyEmpty;
+  /** `whyEmpty` is shown in place of a chart with no values. Without it, they are yet to load. */
+  show(x, series, whyEmpty) {
+    const values = series.flat().filter((y) => y != null);
+    this.waiting.hidden = values.length > 0 && x.length > 1;
+    write(this.waiting, values.length ? "Measuring…" : (whyEmpty ?? "Not loaded yet"));
+    const signature = JSON.stringify([x, series]);
+    if (signature === this.#drawn) return;
+    this.#drawn = signature;
+    const spread = Math.max(...values) / Math.min(...values.filter((y) => y > 0));
+    const isLog = Boolean(this.settings.allowsLog) && spread > WIDEST_LINEAR_SPREAD;
+    if (isLog !== this.#isLog) {
+      this.#isLog = isLog;
+      this.#build();
+    }
     this.plot.setData([x, ...series]);
     this.#read();
   }
 
+  #build() {
+    const hooks = { setCursor: [() => this.#read()], draw: [() => this.#drawMarks()] };
+    const options = { ...plotOptions(this.settings, this.#isLog), hooks };
+    const noData = options.series.map(() => []);
+    this.plot?.destroy();
+    this.plot = new uPlot(options, noData, this.frame);
+    this.#fit();
+  }
+
+  #fit() {
+    const { clientWidth: width, clientHeight: height } = this.frame;
+    if (width) this.plot.setSize({ width, height });
+  }
+
   /** Upright lines, each `{at, label}`. */
   mark(marks) {
+    if (JSON.stringify(marks) === JSON.stringify(this.#marks)) return;
     this.#marks = marks;
     this.plot.redraw(false);
   }
 
   #read() {
     if (!this.plot) return;
+    const { format, xTick } = this.settings;
     const [x, ...series] = this.plot.data;
     const pointed = this.plot.cursor.idx;
     const at = pointed ?? x.length - 1;
-    this.values.forEach((value, line) => (value.textContent = this.format(series[line][at])));
-    this.when.textContent = pointed == null || x[at] == null || this.xTick ? "" : clock(x[at]);
+    this.values.forEach((value, line) => (value.textContent = format(series[line][at])));
+    this.when.textContent = pointed == null || x[at] == null || xTick ? "" : clock(x[at]);
   }
 
   #drawMarks() {

@@ -1,5 +1,7 @@
 // Building the page. Strings only ever become text nodes, so no name can become markup.
 
+import { alphabetically } from "./format.js";
+
 export const byId = (id) => document.getElementById(id);
 
 /** `make("b.good", {title: "…"}, "text", child)`. Children that are null or false are left out. */
@@ -19,9 +21,25 @@ export function make(selector, ...children) {
 export const button = (text, onclick, properties = {}) =>
   make("button", { type: "button", onclick, ...properties }, text);
 
-export function say(id, text) {
-  if (byId(id).textContent !== text) byId(id).textContent = text;
+/** A user's name for something. In Arabic or Hebrew it would reorder the figures beside it. */
+export const named = (name) => make("bdi", name);
+
+/** As `named`, on one line. It is cut before its last word, where long names tend to differ. */
+export function elided(name) {
+  const at = name.search(/[\s/>_.-][^\s/>_.-]{1,12}$/u);
+  const parts = at > 0 ? [name.slice(0, at), name.slice(at)] : [name];
+  return make("bdi.elided", ...parts.map((part) => make("span", part)));
 }
+
+/** A tag for sentences that hold elements: words`Set ${named(category)} to ${bar}.` */
+export const words = (texts, ...values) =>
+  make("span", ...texts.flatMap((text, at) => [text, values[at]]));
+
+export function write(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+export const say = (id, text) => write(byId(id), text);
 
 const drawnFrom = new Map();
 
@@ -33,27 +51,21 @@ export function fill(id, data, build) {
   byId(id).replaceChildren(...build(data).filter(Boolean));
 }
 
-/** Ask before a change. `act` gets the field's value; if it fails, the dialog stays and says why. */
-export function confirmThen({ title, text, verb, label, field, act }) {
-  const dialog = byId("dialog");
-  say("dialog-title", title);
-  say("dialog-text", text);
-  say("dialog-confirm", verb);
-  say("dialog-error", "");
-  byId("dialog-field").replaceChildren(...(field ? [make("label", label, field)] : []));
-  byId("dialog-cancel").onclick = () => dialog.close();
-  let acting = false;
-  dialog.onsubmit = async (event) => {
-    event.preventDefault();
-    if (acting) return; // A double click must not roll back twice.
-    acting = true;
-    try {
-      await act(field?.value);
-      dialog.close();
-    } catch (error) {
-      say("dialog-error", error.message);
-      acting = false;
-    }
-  };
-  dialog.showModal();
+/** Give a `select` its names, in order. `blank` is the label of a first option with no value. */
+export function offer(id, names, value, blank) {
+  fill(id, names, () => [
+    blank && new Option(blank, ""),
+    ...names.toSorted(alphabetically).map((name) => new Option(name, name)),
+  ]);
+  if (byId(id).value !== value) byId(id).value = value;
+}
+
+/** Put `children` in `parent` in this order. One that has the focus keeps it. */
+export function arrange(parent, children) {
+  const present = [...parent.children];
+  if (present.length === children.length && present.every((one, at) => one === children[at]))
+    return;
+  const focused = document.activeElement;
+  parent.replaceChildren(...children);
+  if (parent.contains(focused)) focused.focus({ preventScroll: true });
 }

@@ -1,97 +1,102 @@
-// The box that tries a request, and shows each feature's share of a category's logit.
+// The box that tries a request. Its answer follows what is typed, and the model as it learns.
 
-import { button, byId, make, say } from "./dom.js";
-import { percent, signed } from "./format.js";
-import { call } from "./service.js";
+import { arrange, button, byId, elided, fill, make, offer, say, write } from "./dom.js";
+import { clock, count, percent } from "./format.js";
+import { shares } from "./shares.js";
 
-const SHARES_LISTED = 8;
-let model;
+const CHIPS = 8;
+const TYPING_MS = 400;
+const box = byId("features");
+let view;
+let asked = {}; // The model, the text that was in the box, and what came of reading it.
+let chips = new Map();
+let likeliest; // In the model's first reply. It stays the one explained until another is chosen.
+let typing;
 
-export function offerExample(name, features) {
-  model = name;
-  const pairs = Object.entries(features).map((pair) => pair.map((part) => JSON.stringify(part)));
-  byId("features").value = `{${pairs.map((pair) => pair.join(": ")).join(", ")}}`;
-  explain();
+export function showExplanation(shown) {
+  view = shown;
+  if (asked.model !== view.model) {
+    box.value = view.welcome ? asText(view.welcome.features) : "";
+    asked = view.welcome ? parsed(box.value) : {};
+    [chips, likeliest] = [new Map(), undefined];
+  }
+  box.disabled = !asked.model;
+  const { body, features = {}, fault } = asked;
+  const feed = view.feeds.explanation;
+  const latest = body ? view.follow("explanation", "explain", {}, body) : feed.follow(null);
+  const reply = feed.isRefused ? null : latest;
+  say("try-error", fault ?? (feed.isRefused ? feed.error.message : ""));
+  const hasBlanks = reply && Object.values(features).includes(null);
+  say("try-hint", hasBlanks ? "null means absent. Put in a value to see its share." : "");
+  byId("explanation").hidden = !reply;
+  byId("explanation").classList.toggle("stale", box.value !== asked.text);
+  if (!reply) return;
+
+  const ranked = Object.entries(reply.probabilities).sort((one, other) => other[1] - one[1]);
+  const names = ranked.map(([name]) => name);
+  if (!names.includes(likeliest)) [likeliest] = names;
+  const category = names.includes(view.explained) ? view.explained : likeliest;
+  const listed = ranked.filter(([name], at) => at < CHIPS || name === category);
+  arrange(
+    byId("probabilities"),
+    listed.map((pair) => chip(...pair, category)),
+  );
+  offer("explained", names, category);
+  byId("explained").hidden = names.length <= CHIPS;
+  const { softmax } = view.status;
+  fill("contributions", [reply, category, body], () => shares(reply, category, features, softmax));
+  const source = `Version ${reply.version}, revision ${count(reply.revision)}`;
+  say("explained-at", `${source}, at ${clock(feed.received / 1000)}.`);
 }
 
-async function explain() {
-  const [asked, text] = [model, byId("features").value];
+function asText(features) {
+  const pairs = Object.entries(features).map((pair) => pair.map((part) => JSON.stringify(part)));
+  return `{${pairs.map((pair) => pair.join(": ")).join(", ")}}`;
+}
+
+/** The text holds features, or a whole request. It is sent as typed, so numbers keep their digits. */
+function parsed(text) {
+  const { model } = view;
   try {
     const typed = JSON.parse(text);
-    const isWholeRequest = typed?.features?.constructor === Object;
-    const reply = await call(
-      `/${asked}/explain`,
-      "POST",
-      isWholeRequest ? text : `{"features": ${text}}`,
-    );
-    if (asked !== model) return;
-    say("try-error", "");
-    const features = isWholeRequest ? typed.features : typed;
-    const hasBlanks = Object.values(features).includes(null);
-    say("try-hint", hasBlanks ? "null means absent. Put in a value to see its share." : "");
-    showProbabilities(reply, features);
+    return typed?.features?.constructor === Object
+      ? { model, text, body: text, features: typed.features }
+      : { model, text, body: `{"features": ${text}}`, features: typed ?? {} };
   } catch (error) {
-    say(
-      "try-error",
-      error instanceof SyntaxError ? `This is not JSON: ${error.message}` : error.message,
-    );
-    for (const id of ["try-hint", "probabilities", "contributions"]) byId(id).replaceChildren();
+    return { model, text, fault: `This is not JSON: ${error.message}` };
   }
 }
 
-function showProbabilities(reply, features) {
-  const ranked = Object.entries(reply.probabilities).sort((one, other) => other[1] - one[1]);
-  const chips = ranked.map(([category, probability]) => {
-    const chip = button(category, () => {
-      for (const other of chips) other.ariaPressed = other === chip;
-      showShares(reply, category, new Map(Object.entries(features)));
-    });
-    chip.append(" ", make("span", percent(probability)));
-    return chip;
-  });
-  byId("probabilities").replaceChildren(...chips);
-  chips[0].click();
+function chip(name, probability, category) {
+  if (!chips.has(name)) {
+    const made = button(elided(name), () => view.choose({ explained: name }), { title: name });
+    made.append(" ", make("span"));
+    chips.set(name, made);
+  }
+  const found = chips.get(name);
+  found.ariaPressed = name === category;
+  write(found.lastChild, percent(probability));
+  return found;
 }
 
-function showShares(reply, category, values) {
-  const shares = Object.entries(reply.contributions[category]);
-  shares.sort((one, other) => Math.abs(other[1]) - Math.abs(one[1]));
-  const rest = shares.splice(SHARES_LISTED);
-  const rows = [
-    ["Baseline", reply.intercepts[category]],
-    ...shares.map(([name, share]) => [name, share, values.get(name)]),
-    ...(rest.length ? [[`${rest.length} others`, rest.reduce((sum, one) => sum + one[1], 0)]] : []),
-  ];
-  const sizes = rows.map((row) => row[1]);
-  const [low, high] = [Math.min(0, ...sizes), Math.max(0, ...sizes)];
-  const width = (size) => `${(100 * size) / (high - low || 1)}%`;
-  const table = rows.map(([name, share, value]) => {
-    const style = { marginLeft: width(Math.min(share, 0) - low), width: width(Math.abs(share)) };
-    return make(
-      "tr",
-      make(
-        "th",
-        { scope: "row", title: name },
-        name,
-        value != null && make("span.quiet", ` ${[value].flat().join(", ")}`),
-      ),
-      make("td", make(`div.share.${share < 0 ? "second" : "first"}`, { style })),
-      make("td.number", signed(share)),
-    );
-  });
-  const total = `These add up to a logit of ${signed(reply.logits[category])}`;
-  const unknown = reply.unknown_features.join(", ");
-  byId("contributions").replaceChildren(
-    make("table", { ariaLabel: `Shares of the logit of ${category}` }, make("tbody", ...table)),
-    make("p.quiet", `${total}, and ${category} gets ${percent(reply.probabilities[category])}.`),
-    make("p.quiet", unknown && `Ignored, as never learned: ${unknown}.`),
-  );
+function explain() {
+  clearTimeout(typing);
+  if (!asked.model) return;
+  if (box.value === asked.text) view.feeds.explanation.reload();
+  asked = parsed(box.value);
+  view.draw();
 }
 
+byId("explained").onchange = (event) => view.choose({ explained: event.target.value });
 byId("try").onsubmit = (event) => {
   event.preventDefault();
   explain();
 };
-byId("features").onkeydown = (event) => {
+box.onkeydown = (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) explain();
+};
+box.oninput = () => {
+  clearTimeout(typing);
+  typing = setTimeout(explain, TYPING_MS);
+  byId("explanation").classList.add("stale");
 };

@@ -1,4 +1,4 @@
-// Numbers and times as people read them. What is not known is a dash.
+// Numbers, times and messages as people read them. What is not known is a dash.
 
 const orDash = (format) => (value) => (value == null ? "–" : format(value));
 const styled = (options) => new Intl.NumberFormat("en", options).format;
@@ -26,6 +26,7 @@ export const change = orDash((value) =>
 );
 
 const UNITS = [
+  [86_400, "d"],
   [3600, "h"],
   [60, "min"],
   [1, "s"],
@@ -42,3 +43,14 @@ export const clock = (seconds, withSeconds = true) =>
 
 export const moment = (time) =>
   new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** The service's messages start in lower case, and quote code as a terminal would show it. */
+export const sentence = (message) =>
+  String(message)
+    .replaceAll("`", "")
+    .replace(/^[a-z]/, (first) => first.toUpperCase())
+    .replace(/[^.?!]$/, "$&.");
+
+export const alphabetically = new Intl.Collator("en", { numeric: true }).compare;

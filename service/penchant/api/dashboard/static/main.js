@@ -1,133 +1,129 @@
-// Polls the service and hands what it says to the panels. The address keeps what was chosen.
+// Draws the page from its address and its feeds: after each choice, each reply and each second.
 
-import { byId, fill, say } from "./dom.js";
-import { offerExample } from "./explain.js";
+import { chosen, keep, linkTo } from "./address.js";
+import { showCategories } from "./categories.js";
+import { dismiss } from "./dialog.js";
+import { byId, fill, make, offer, say } from "./dom.js";
+import { showExplanation } from "./explain.js";
+import { Feed } from "./feed.js";
+import { showFirstCalls } from "./first-calls.js";
+import { showFreshness } from "./freshness.js";
+import { askForKey, isAskingForKey, noteKeyAccepted, onKeyGiven } from "./key-form.js";
+import { showNotices } from "./notices.js";
 import { showOverview } from "./overview.js";
 import { showQuality } from "./quality.js";
 import { showReleases } from "./releases.js";
-import { call, key, Refusal } from "./service.js";
+import { pathOf } from "./service.js";
 import { showThreshold } from "./threshold.js";
 import { showTrial } from "./trial.js";
 
-const POLL_MS = 2000;
-const CATALOGUE_MS = 10_000; // Listing a registry costs more than the rest together.
 const SPANS = ["5m", "1h", "1d"];
+const PANELS = [
+  showOverview,
+  showNotices,
+  showFirstCalls,
+  showTrial,
+  showQuality,
+  showCategories,
+  showThreshold,
+  showExplanation,
+  showReleases,
+];
 
-const address = new URLSearchParams(location.hash.slice(1));
-const chosen = { model: "", category: "", tuned: "", span: "", ...Object.fromEntries(address) };
-let timer;
-let round = 0;
+const feeds = {
+  models: new Feed(2000, draw),
+  status: new Feed(2000, draw),
+  history: new Feed(2000, draw),
+  curve: new Feed(2000, draw),
+  explanation: new Feed(4000, draw),
+  welcome: new Feed(10_000, draw),
+  catalogue: new Feed(10_000, draw), // Listing a registry costs more than the rest together.
+};
 
-/** What is on the page, and what its panels can do. */
+/** What the panels draw from, and what they can do. It is only read while it has a status. */
 const view = {
-  choose(choice) {
-    Object.assign(chosen, choice.category ? { tuned: choice.category } : {}, choice);
-    const kept = Object.entries(chosen).filter(([, value]) => value);
-    history.replaceState(null, "", `#${new URLSearchParams(kept)}`);
-    refresh();
+  feeds,
+  draw,
+  choose(choices) {
+    keep(choices);
+    draw();
   },
-  async change(route, method, body) {
-    await call(`/${view.model}/${route}`, method, body);
-    await refresh();
+  /** The latest reply of one of the model's routes, which is asked again after each release. */
+  follow(feed, route, query, body) {
+    const { model, status } = view;
+    return feeds[feed].follow(pathOf(model, route, query), { release: status.release, body });
   },
 };
 
-async function refresh() {
-  clearTimeout(timer);
-  const own = ++round; // A slow reply must not overwrite a later one.
-  try {
-    const { models } = await call("");
-    const names = models.map(({ name }) => name);
-    const model = names.includes(chosen.model) ? chosen.model : (names[0] ?? "");
-    const loaded = model && (await load(model));
-    if (own !== round) return;
-    byId("outage").hidden = true;
-    byId("page").classList.remove("stale");
-    showOnly(model ? "page" : "empty");
-    fill("model", names, () => names.map((name) => new Option(name, name)));
-    Object.assign(byId("model"), { value: model, hidden: names.length < 2 });
-    if (loaded) show(loaded);
-  } catch (error) {
-    if (own !== round) return;
-    if (error.status === 401) return askForKey();
-    say("outage", `${error.message} Trying again.`);
-    byId("outage").hidden = false;
-    byId("page").classList.add("stale");
-    if (!(error instanceof Refusal)) reportError(error);
-  }
-  if (!document.hidden) timer = setTimeout(refresh, POLL_MS);
+function draw() {
+  if (Object.values(feeds).some((feed) => feed.error?.status === 401)) lock();
+  if (isAskingForKey()) return;
+  const names = feeds.models.follow("")?.models.map(({ name }) => name);
+  if (names) noteKeyAccepted();
+  if (!chosen().model && names?.length) keep({ model: names[0] });
+  const { model } = chosen();
+  const status = feeds.status.follow(model ? pathOf(model) : null);
+  const isGone = feeds.status.error?.status === 404 || (status && status.name !== model);
+
+  offer("model", names ?? [], model);
+  byId("model").hidden = !names?.some((name) => name !== model);
+  document.title = model ? `${model} · Penchant` : "Penchant";
+  if (status && !isGone) showModel(status);
+  else if (model) showAbsence(model, isGone, names ?? []);
+  else showOnly(names && "empty");
+  showFreshness(feeds, isGone ? null : feeds[model ? "status" : "models"]);
 }
 
-async function load(model) {
-  const get = (route, query = {}) => call(`/${model}/${route}?${new URLSearchParams(query)}`);
-  const status = await call(`/${model}`);
+function showModel(status) {
+  const { category, tuned, explained, span } = chosen();
   const known = (name) => (status.categories.includes(name) ? name : "");
-  const [category, tuned] = [known(chosen.category), known(chosen.tuned) || status.categories[0]];
-  const span = SPANS.includes(chosen.span) ? chosen.span : SPANS[0];
-  const same = model === view.model;
-  const welcome = same ? view : await get("welcome");
-  const current =
-    same && status.release === view.status.release && Date.now() - view.listed < CATALOGUE_MS;
-  const [history, curve, catalogue] = await Promise.all([
-    get("history", category ? { span, category } : { span }),
-    get("thresholds", { category: tuned }),
-    current ? view.catalogue : welcome.admin && get("versions").catch(() => null),
-  ]);
-  const { admin, features } = welcome;
-  const listed = current ? view.listed : Date.now();
-  return {
-    model,
+  Object.assign(view, {
+    model: status.name,
     status,
-    category,
-    tuned,
-    span,
-    admin,
-    features,
-    history,
-    curve,
-    catalogue,
-    listed,
-  };
+    category: known(category),
+    tuned: known(tuned) || known(category) || status.categories[0],
+    explained: known(explained) || known(category),
+    unknown: [...new Set([category, tuned, explained])].filter((name) => name !== known(name)),
+    span: SPANS.includes(span) ? span : SPANS[0],
+  });
+  view.welcome = view.follow("welcome", "welcome");
+  view.admin = Boolean(view.welcome?.admin);
+  view.history = view.follow("history", "history", { span: view.span, category: view.category });
+  view.catalogue = view.admin ? view.follow("catalogue", "versions") : feeds.catalogue.follow(null);
+  showOnly("page");
+  byId("span").elements[SPANS.indexOf(view.span)].checked = true;
+  for (const panel of PANELS) panel(view);
 }
 
-function show(loaded) {
-  if (loaded.model !== view.model) offerExample(loaded.model, loaded.features);
-  Object.assign(view, loaded);
-  document.title = `${view.model} · Penchant`;
-  byId("span").elements[SPANS.indexOf(view.span)].checked = true;
-  for (const panel of [showOverview, showTrial, showQuality, showThreshold, showReleases]) {
-    panel(view);
-  }
+function showAbsence(model, isGone, names) {
+  const waiting = feeds.status.error ? `“${model}” cannot be shown` : `Loading ${model}…`;
+  say("absent-title", isGone ? `There is no model “${model}”` : waiting);
+  const others = isGone || feeds.status.error ? names.filter((name) => name !== model) : [];
+  fill("other-models", others, () => [
+    others.length > 0 && make("span.quiet", "This service has"),
+    ...others.map((name) => make("a", { href: linkTo({ model: name }) }, name)),
+  ]);
+  showOnly("absent");
 }
 
 function showOnly(part) {
-  for (const id of ["gate", "empty", "page"]) byId(id).hidden = id !== part;
-  byId("forget").hidden = !key.get();
+  for (const id of ["empty", "absent", "page"]) byId(id).hidden = id !== part;
 }
 
-function askForKey() {
-  say("gate-error", key.get() ? "This key is not known." : "");
-  key.forget();
-  view.model = null;
+function lock() {
+  for (const feed of Object.values(feeds)) feed.follow(null);
+  dismiss();
+  showOnly(null);
   byId("model").hidden = byId("outage").hidden = true;
-  showOnly("gate");
-  byId("key").focus();
+  askForKey();
 }
 
-byId("gate").onsubmit = (event) => {
-  event.preventDefault();
-  key.set(byId("key").value.trim());
-  byId("key").value = "";
-  refresh();
-};
-byId("forget").onclick = () => {
-  key.forget();
-  location.reload();
-};
-byId("model").onchange = (event) => view.choose({ model: event.target.value });
-byId("category").onchange = (event) => view.choose({ category: event.target.value });
+byId("model").onchange = (event) =>
+  view.choose({ model: event.target.value, category: "", tuned: "", explained: "" });
 byId("span").onchange = (event) => view.choose({ span: event.target.value });
-document.addEventListener("visibilitychange", () => {
-  if (!document.hidden && byId("gate").hidden) refresh();
-});
-refresh();
+onKeyGiven(draw);
+addEventListener("hashchange", draw);
+const drawIfSeen = () => document.hidden || draw();
+document.addEventListener("visibilitychange", drawIfSeen);
+setInterval(drawIfSeen, 1000);
+draw();

@@ -1,12 +1,13 @@
 // The threshold control: what a value would select, before it is applied.
 
 import { Chart } from "./chart.js";
-import { byId, fill, say } from "./dom.js";
+import { byId, offer, say } from "./dom.js";
 import { percent, plain, roundPercent } from "./format.js";
+import { askThreshold, DEFAULT_THRESHOLD, thresholdOf, withoutThreshold } from "./questions.js";
 
-const DEFAULT_THRESHOLD = 0.5;
 const STEPS = 200;
 const AXIS_ENDS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1];
+const SERIES = ["precision", "recall", "selected", "precision_low", "precision_high"];
 
 const chart = new Chart("threshold-chart", {
   title: "Precision, recall and share selected at each threshold",
@@ -15,40 +16,49 @@ const chart = new Chart("threshold-chart", {
   tick: roundPercent,
   xTick: plain,
   range: () => [0, 1],
-  waiting: "No feedback for this category yet",
+  estimateRange: (_, high) => [0, Math.min(high * 1.4, 1) || 1],
 });
 const [slider, field] = [byId("slider"), byId("bar")];
 let view;
-let edited = null; // The model and category whose threshold was moved but not applied.
-
-const subject = () => `${view.model}/${view.tuned}`;
-const inForce = () => new Map(Object.entries(view.status.policy.thresholds)).get(view.tuned);
+let curve;
+let drafted; // What the field was filled for. It keeps what is typed until that changes.
 
 export function showThreshold(shown) {
   view = shown;
-  fill("threshold-category", view.status.categories, (names) =>
-    names.map((name) => new Option(name, name)),
-  );
-  byId("threshold-category").value = view.tuned;
-  const { thresholds, selected } = view.curve;
-  if (edited !== subject()) {
-    edited = null;
-    const highest = thresholds[selected.findIndex((share) => share < 0.001)] ?? 1;
-    slider.max = AXIS_ENDS.find((end) => end >= highest);
-    slider.step = slider.max / STEPS;
-    slider.value = field.value = inForce() ?? DEFAULT_THRESHOLD;
-  }
+  curve = view.follow("curve", "thresholds", { category: view.tuned });
+  const { categories, policy } = view.status;
+  const inForce = thresholdOf(view.status, view.tuned);
+  offer("threshold-category", categories, view.tuned);
+  const subject = JSON.stringify([view.model, view.tuned, inForce]);
+  if (drafted !== subject) field.value = inForce ?? (policy.top_k ? 0 : DEFAULT_THRESHOLD);
+  drafted = subject;
+
+  if (!slider.matches(":active")) fitSlider();
   const x = Array.from({ length: STEPS + 1 }, (_, step) => (step * slider.max) / STEPS);
-  chart.show(
-    x,
-    ["precision", "recall", "selected"].map((name) => x.map((bar) => read(name, bar))),
-  );
+  const series = SERIES.map((name) => x.map((bar) => read(name, bar)));
+  chart.show(x, series, curve && "No labels for this category yet");
+
+  byId("apply").disabled = byId("remove").disabled = !view.admin;
+  byId("remove").hidden = inForce == null;
+  const unset = `None is set, so it ${withoutThreshold(policy)}.`;
+  say("in-force", inForce == null ? unset : `${plain(inForce)} is in force.`);
   preview();
+}
+
+/** It ends where next to nothing is selected, but does not follow each wobble of that point. */
+function fitSlider() {
+  const highest = curve?.thresholds[curve.selected.findIndex((share) => share < 0.003)] ?? 1;
+  if (highest > slider.max || highest < slider.max / 2.5) {
+    slider.max = AXIS_ENDS.find((end) => end >= highest);
+  }
+  slider.step = slider.max / STEPS;
+  slider.value = field.value;
 }
 
 /** The curve's value at a threshold, between its two nearest. */
 function read(name, bar) {
-  const { thresholds, [name]: values } = view.curve;
+  if (!curve || bar == null) return null;
+  const { thresholds, [name]: values } = curve;
   const next = thresholds.findIndex((threshold) => threshold > bar);
   if (next <= 0) return values.at(next) ?? null;
   const [before, after] = [values[next - 1], values[next]];
@@ -58,31 +68,31 @@ function read(name, bar) {
 
 function preview() {
   const bar = field.validity.valid ? field.valueAsNumber : null;
-  for (const name of ["precision", "recall", "selected"]) {
-    say(name, percent(bar == null ? null : read(name, bar)));
+  const selected = read("selected", bar);
+  say("selected", percent(selected));
+  for (const name of ["precision", "recall"]) {
+    const [figure, low, high] = ["", "_low", "_high"].map((end) => read(name + end, bar));
+    const whyNone = selected == null ? "" : "too few labels";
+    say(name, percent(figure));
+    say(`${name}-interval`, figure == null ? whyNone : `${percent(low)} to ${percent(high)}`);
   }
   chart.mark(bar == null ? [] : [{ at: bar }]);
-  say("in-force", inForce() == null ? "None is set." : `${plain(inForce())} is in force.`);
-  byId("apply").disabled = !view.admin;
   say("threshold-note", caveats(bar).filter(Boolean).join(" "));
 }
 
 function caveats(bar) {
   const { policy, trial } = view.status;
-  const guessed = bar == null ? 0 : read("unlabelled", bar);
-  const onlyRanks = policy.top_k && !Object.keys(policy.thresholds).length;
+  const guessed = read("precision", bar) != null && read("unlabelled", bar);
   return [
     guessed > 0.1 &&
-      `${percent(guessed)} of these are never shown now, so predictions stand in for their clicks.`,
+      `${percent(guessed)} of these have no labels, so predictions stand in for their clicks.`,
     policy.top_k && `The policy then keeps the best ${policy.top_k} of each request.`,
-    onlyRanks && "Once one category has a threshold, the others need over 0.5.",
     trial && Object.hasOwn(trial.thresholds, view.tuned) && "The trial keeps its own threshold.",
   ];
 }
 
 function onEdit(source, other) {
   source.addEventListener("input", () => {
-    edited = subject();
     other.value = source.value;
     preview();
   });
@@ -91,14 +101,8 @@ onEdit(slider, field);
 onEdit(field, slider);
 
 byId("threshold-category").onchange = (event) => view.choose({ tuned: event.target.value });
-byId("threshold").onsubmit = async (event) => {
+byId("remove").onclick = () => askThreshold(view, view.tuned, null);
+byId("threshold").onsubmit = (event) => {
   event.preventDefault();
-  try {
-    const thresholds = { [view.tuned]: field.valueAsNumber };
-    await view.change("policy", "PATCH", { thresholds });
-    edited = null;
-    say("threshold-error", "");
-  } catch (error) {
-    say("threshold-error", error.message);
-  }
+  askThreshold(view, view.tuned, field.valueAsNumber);
 };

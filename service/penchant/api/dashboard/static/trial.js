@@ -2,7 +2,7 @@
 
 import { button, byId, fill, make, say } from "./dom.js";
 import { change, count, measure, percent, roundPercent } from "./format.js";
-import { askPromote, askShare, askStop } from "./releases.js";
+import { askPromote, askShare, askStop } from "./questions.js";
 
 const VERDICTS = {
   better: ["good", "Better"],
@@ -21,7 +21,7 @@ export function showTrial(view) {
     view.admin
       ? [
           button("Change share…", () => askShare(view, trial.version)),
-          button("Stop…", () => askStop(view)),
+          button("Stop…", () => askStop(view, trial.version)),
           button("Promote…", () => askPromote(view, trial.version), { id: "promote-trial" }),
         ]
       : [],
@@ -31,7 +31,7 @@ export function showTrial(view) {
   byId("promote-trial")?.classList.toggle("primary", hasWon);
   const [others, own] = trial.impressions.map(count);
   const served = trial.impressions.some(Boolean) || trial.share;
-  fill("lifts", trial, () => [
+  fill("lifts", [trial, view.status.window], () => [
     lift("Log loss", trial.log_loss, measure, `on the same ${count(trial.labels)} labels`, -1),
     served && view.status.window
       ? lift("Click rate", trial.click_rate, percent, `in ${own} and ${others} impressions`, 1)
