@@ -1,3 +1,4 @@
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -269,3 +270,12 @@ def test_a_dry_run_says_what_a_rollback_returns_to_and_ends(shop):
     preview = shop("rollback", "shop", "--dry-run", "--json").json
     assert (preview["release"], preview["version"], preview["ends"]) == (4, 2, None)
     assert preview["trial"] == {"version": 3, "share": 0.1}
+
+
+def test_a_release_keeps_the_format_that_older_processes_follow(shop):
+    release = json.loads((shop.folder / "shop/releases/000001.json").read_text())
+    old = Path(__file__).parents[1] / "faults/formats/1/redis/registry/shop/releases/000001.json"
+    stored = json.loads(old.read_text())
+    assert release["format"] == stored["format"]
+    assert (release.keys(), release["policy"].keys()) == (stored.keys(), stored["policy"].keys())
+    assert shop.registry.manifest("shop", 1).format == 2
