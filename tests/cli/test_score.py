@@ -6,7 +6,7 @@ from scipy.special import expit
 from penchant.model.model import Model
 from penchant.model.spec import Feature, Spec
 from penchant.registry.releasing import publish
-from penchant.tables import delimited
+from penchant.tables.formats import text as text_files
 
 ROWS = "id,city,age,note\n007,Paris,30,x\n=A1,7.0,,y\n-3,Lyon,10,z\n"
 LOGITS = np.array([[-2 + 0.3 + 0.4, 1.0], [-2 + 0.7, 0.0], [-2 + 0.1, 1.0]])
@@ -14,7 +14,7 @@ LOGITS = np.array([[-2 + 0.3 + 0.4, 1.0], [-2 + 0.7, 0.0], [-2 + 0.1, 1.0]])
 
 @pytest.fixture
 def score(penchant, tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 16)
+    monkeypatch.setattr(text_files, "BLOCK_BYTES", 16)
     features = {"age": Feature("number", raw=True, bins=False), "city": Feature("token")}
     terms = [("age", None), ("city", "Paris"), ("city", "7")]
     weights = np.array([[-2, 1], [0.01, 0], [0.4, 0], [0.7, -1]])

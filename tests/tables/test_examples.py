@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from penchant.errors import Invalid
 from penchant.model.learning import UNLABELLED
 from penchant.model.spec import Feature
-from penchant.tables import delimited, examples, json_lines, parquet
+from penchant.tables import columns
 from penchant.tables.examples import Choices, Examples
-from penchant.tables.formats import open_table
+from penchant.tables.formats import open_table, parquet
+from penchant.tables.formats import text as text_files
 from penchant.tables.kinds import infer_kind
 from penchant.tables.packing import pack_frame
 
@@ -88,10 +89,9 @@ SAVERS = {
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(examples, "_SAMPLE_ROWS", 2)
-    monkeypatch.setattr(parquet, "_CELLS", 2)
-    for module in (delimited, json_lines):
-        monkeypatch.setattr(module, "BLOCK_BYTES", 8)
+    monkeypatch.setattr(columns, "SAMPLE_ROWS", 2)
+    monkeypatch.setattr(parquet, "CELLS", 2)
+    monkeypatch.setattr(text_files, "BLOCK_BYTES", 8)
 
 
 @pytest.mark.parametrize("saver", SAVERS)
@@ -147,7 +147,7 @@ def test_tokens_keep_their_spelling(read):
 
 
 def test_json_values_may_change_type_between_chunks(read, monkeypatch):
-    monkeypatch.setattr(json_lines, "BLOCK_BYTES", 8)
+    monkeypatch.setattr(text_files, "BLOCK_BYTES", 8)
     values = [7, 1e-5, "007", ["a", 2], None, 10**30]
     text = "\n".join(json.dumps({"seen": value, "label_y": 1}) for value in values)
     found = [row.get("seen") for row in read(text)[0]]
@@ -208,11 +208,11 @@ def test_a_positive_value_or_a_class_column_gives_labels(read):
         (CLEAN + "Lyon,$2,1\n", {}, "line 4, column 'price': '.2' is not a number"),
         (CLEAN + "Lyon,2,1\n" * 99 + "Lyon,2x,1\n", {}, "line 103, column 'price'"),
         ('a,label_y\n"1,234",1\n', {}, "line 2, column 'a': '1,234' is not a number"),
-        (CLEAN.encode() + b"Orl\xe9ans,2,1\n", {}, "line 4: the text is not UTF-8"),
+        (CLEAN.encode("utf-16-le"), {}, "line 1: .* with --encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], {}, "damaged gzip"),
         (b"PAR1\x15 and no more", {}, "cannot be read as Parquet"),
         ('{"label_y":1}\n{"a":', {}, "line 2: each line must be one JSON object"),
-        ('{"label_y":1,"a":{"b":1}}', {}, "line 1, column 'a'"),
+        ('{"label_y":1,"a":[{"b":1}]}', {}, "line 1, column 'a'"),
         (CLEAN, {"drop": ["prise"]}, "did you mean 'price'"),
         (CLEAN, {"labels": ["city=Pari"]}, "never holds 'Pari'"),
     ],
@@ -233,7 +233,7 @@ def test_quoted_cells_survive_any_block_boundary(tmp_path_factory, rows, block):
     path = tmp_path_factory.mktemp("quoted") / "rows.csv"
     path.write_bytes(text.getvalue().encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "BLOCK_BYTES", block)
+        patch.setattr(text_files, "BLOCK_BYTES", block)
         found = pl.concat(chunk.frame for chunk in open_table(path).chunks(["x", "y"]))
     assert found.rows()[9:] == rows
 

@@ -16,17 +16,20 @@ from penchant.cli.options import (
     window_seconds,
 )
 from penchant.cli.progress import progress
+from penchant.cli.releases import ForceOption
 from penchant.cli.table_options import (
     ClassesOption,
     DropOption,
     LabelsOption,
     NumbersOption,
     SpecOption,
-    TableFile,
+    TableFiles,
     TokensOption,
     choices,
+    reads_tables,
 )
 from penchant.errors import Invalid
+from penchant.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from penchant.model.quality import Measures
@@ -35,9 +38,11 @@ commands = typer.Typer()
 
 
 @commands.command()
+@reads_tables
 def replay(
     reference: Reference,
-    file: TableFile,
+    files: TableFiles,
+    options: ReadOptions,
     labels: LabelsOption = None,
     classes: ClassesOption = None,
     tokens: TokensOption = None,
@@ -46,6 +51,7 @@ def replay(
     spec_file: SpecOption = None,
     window: WindowOption = None,
     promote: PromoteOption = False,
+    force: ForceOption = False,
     registry_location: RegistryOption = DEFAULT_REGISTRY,
     as_json: JsonOption = False,
 ) -> None:
@@ -75,20 +81,24 @@ def replay(
 
     registry, name = Registry(registry_location), reference.partition("@")[0]
     flags, seconds = choices(labels, classes, tokens, numbers, drop), window_seconds(window)
-    if name != reference or registry.newest_release(name):
+    release = registry.newest_release(name)
+    if name != reference or release:
         if spec_file:
             raise Invalid(f"--spec describes a new model, but {name!r} exists; pick another name")
         loaded = registry.load(reference, Model)
         model, start, wishes = loaded.model, str(loaded), Wishes()
         manifest = registry.manifest(name, loaded.version)
         before, remembered = learned_by(manifest), remembered_by(manifest)
-        source, declared = open_table(file), model.encoder.features()
+        source, declared = open_table(files, options), model.encoder.features()
         flags = with_labels(flags, remembered, source, model.categories)
         flags, _ = with_weight_and_time(flags, remembered, source, used_features(model))
-        examples = Examples(source, flags, declared, model.categories, softmax=model.spec.softmax)
+        examples = Examples(
+            source, flags, declared, model.categories, softmax=model.spec.softmax, model=model
+        )
     else:
         spec, wishes = read_spec_file(spec_file) if spec_file else (Spec(()), Wishes())
-        examples = Examples(file, flags, spec.features, spec.categories, softmax=spec.softmax)
+        source = open_table(files, options)
+        examples = Examples(source, flags, spec.features, spec.categories, softmax=spec.softmax)
         model = Model(replace(spec, categories=examples.categories, softmax=examples.softmax))
         start, before, remembered = "a new model", None, choices()
     if labels or classes:
@@ -109,9 +119,19 @@ def replay(
         "auc": _mean([category.auc for category in measures.values()]),
         "categories": {category: asdict(found) for category, found in measures.items()},
     }
-    origin = f"replay of {file.name} on {start}"
+    origin = f"replay of {source.name} on {start}"
     details = figures | as_details(remembered) | {"learned": to_builtins(learned)}
-    published = publish(registry, name, model, origin, wishes, details, release=promote)
+    published = publish(
+        registry,
+        name,
+        model,
+        origin,
+        wishes,
+        details,
+        release=promote,
+        force=force,
+        expected=release.number if release else 0,
+    )
 
     kinds = {feature: found.kind for feature, found in examples.features.items()}
     lines = [f"Replayed {rows:,} rows on {start}."]

@@ -1,1 +1,1 @@
-"""Users' tables: their formats, the kinds of their columns, and their labels."""
+"""Files in and out: every format becomes chunks of columns, and those become examples."""

@@ -9,7 +9,7 @@ import polars as pl
 from penchant.errors import Invalid
 from penchant.model.compiled import Bytes, Flags
 from penchant.model.rows import Rows
-from penchant.tables.cells import as_tokens
+from penchant.tables.cells import as_tokens, common_type
 from penchant.tables.packing import pack_frame
 from penchant.tables.source import Places
 
@@ -46,7 +46,7 @@ def join_batches(batches: Iterable[Batch]) -> Batch:
 
     def join(frames: list[pl.DataFrame]) -> pl.DataFrame:
         columns = []
-        for name in frames[-1].columns:
+        for name in dict.fromkeys(name for frame in frames for name in frame.columns):
             cells = [
                 frame.get_column(name) if name in frame else _nulls(name, part.size)
                 for frame, part in zip(frames, parts, strict=True)
@@ -63,14 +63,10 @@ def join_batches(batches: Iterable[Batch]) -> Batch:
 
 
 def stack(parts: Sequence[pl.Series]) -> pl.Series:
-    """One column from its chunks, whose types JSON leaves free to differ."""
-    dtypes = {part.dtype for part in parts} - {pl.Null()}
-    if dtypes == {pl.Int64(), pl.Float64()}:
-        dtypes = {pl.Float64()}
-    if len(dtypes) <= 1:
-        dtype = dtypes.pop() if dtypes else pl.Null()
+    """One column from its chunks, whose types may differ in JSON and between files."""
+    dtype = common_type(part.dtype for part in parts)
+    if all(part.dtype in (dtype, pl.Null) for part in parts) or dtype.is_numeric():
         return pl.concat([part.cast(dtype) for part in parts])
-    dtype = pl.List(pl.String) if any(dtype.is_nested() for dtype in dtypes) else pl.String()
     texts = [as_tokens(part) for part in parts]
     return pl.concat(
         [part if part.dtype == dtype else part.reshape((-1, 1)).arr.to_list() for part in texts]

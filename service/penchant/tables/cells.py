@@ -1,6 +1,7 @@
 """A column's cells as numbers or as tokens, the same from every format."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from penchant.tables.source import Places
 
 # How tools spell a gap. Among tokens these are values like any other: NA is also Namibia.
 GAPS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"]
-_GROUPED = r"^[+-]?[1-9]\d{0,2}(%s\d{3})+(%s\d+)?$"
-_POINT_STYLE = _GROUPED % (",", r"\.")
-_COMMA_STYLE = _GROUPED % (r"\.", ",") + r"|^[+-]?\d+,\d+([eE][+-]?\d+)?$"
-_SPACED = _GROUPED % ("[ '’\u00a0\u202f]", "[.,]")
+_DIGITS = r"^[+-]?([1-9]\d{0,2}(G\d\d)*(G\d{3})+|\d*)(M\d*)?([eE][+-]?\d+)?$"  # Groups, a mark.
+_STYLES = {
+    mark: _DIGITS.replace("M", f"[{mark}]").replace("G", f"[{group}]")
+    for mark, group in {".": ",", ",": "."}.items()
+}
+_SPACED = r"^[+-]?[1-9]\d{0,2}([ '’\u00a0\u202f]\d{3})+([.,]\d+)?$"
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # The exact ones.
 
 
@@ -26,6 +29,8 @@ def from_values(name: str, values: list[Any], places: Places) -> pl.Series:
     types = set(map(type, values)) - {type(None)}
     if not types:
         return pl.Series(name, values, pl.Null)
+    if types == {bool}:
+        return pl.Series(name, values, pl.Boolean)
     if types <= {int, float}:
         exact = 2**63 if types == {int} else 2**53
         if int not in types or all(abs(value) < exact for value in values if type(value) is int):
@@ -48,38 +53,71 @@ def from_values(name: str, values: list[Any], places: Places) -> pl.Series:
             return list(map(str, items))
         return items if sorts <= {str} else [text(item, row) for item in items]
 
-    if list not in types:
-        return pl.Series(name, [text(value, row) for row, value in enumerate(values)], pl.String)
-    lists = [texts(one if type(one) is list else [one], row) for row, one in enumerate(values)]
-    return pl.Series(name, lists, pl.List(pl.String))
+    try:
+        if list not in types:
+            cells = values if types == {str} else list(map(text, values, range(len(values))))
+            return pl.Series(name, cells, pl.String)
+        lists = [
+            None if one is None else texts(one if type(one) is list else [one], row)
+            for row, one in enumerate(values)
+        ]
+        return pl.Series(name, lists, pl.List(pl.String))
+    except UnicodeEncodeError as error:
+        raise Invalid(
+            f"{places.file}, column {name!r}: {error.object[:80]!a} has half of a character"
+        ) from None
+
+
+def common_type(dtypes: Iterable[pl.DataType]) -> pl.DataType:
+    """One that can hold the values of all these, which at worst is text."""
+    distinct = set(dtypes) - {pl.Null()}
+    if len(distinct) <= 1:
+        return distinct.pop() if distinct else pl.Null()
+    if distinct == {pl.Int64(), pl.Float64()}:
+        return pl.Float64()
+    return pl.List(pl.String) if any(dtype.is_nested() for dtype in distinct) else pl.String()
 
 
 def is_gap(text: pl.Series) -> pl.Series:
     return text.str.strip_chars().str.to_lowercase().is_in(GAPS).fill_null(True)
 
 
-def parse_numbers(text: pl.Series) -> pl.Series:
-    """Null where a cell is no number. `1,234` is read only if other cells show what `,` means."""
-    numbers = text.cast(pl.Float64, strict=False)
-    if numbers.null_count() == text.null_count():
+def decimal_mark(text: pl.Series) -> str | None:
+    """The point or comma of the first number that can be read only one way, as `1.250` cannot."""
+    for cells in (text.head(50), text):  # Most columns show it at once.
+        plain = _unspaced(cells.filter(cells.str.contains("[.,]")))
+        point, comma = (plain.str.contains(style) for style in _STYLES.values())
+        for is_point in point.filter(point != comma).head(1):
+            return "." if is_point else ","
+    return None
+
+
+def parse_numbers(text: pl.Series, mark: str | None) -> pl.Series:
+    """Null where a cell is no number with this decimal mark. Without one, `1,250` is none."""
+    if mark != "," and (numbers := text.cast(pl.Float64, strict=False)).count() == text.count():
         return numbers
-    text = text.str.strip_chars().str.replace("−", "-", literal=True)
-    text = text.str.replace_all(r"[^\d.,+-]", "").zip_with(
-        text.str.contains(_SPACED).fill_null(False), text
-    )
-    point, comma = text.str.contains(_POINT_STYLE), text.str.contains(_COMMA_STYLE)
-    has_point = text.str.contains(r"^[+-]?\d*\.\d+$")
-    surely_point, surely_comma = ((point | has_point) & ~comma).any(), (comma & ~point & ~has_point)
-    if surely_point and not surely_comma.any():
-        text = text.str.replace_all(",", "").zip_with(point.fill_null(False), text)
-    elif surely_comma.any() and not surely_point:
-        bare = text.str.replace_all(".", "", literal=True).str.replace(",", ".")
-        text = bare.zip_with(comma.fill_null(False), text)
+    text = _unspaced(text)
+    if mark:
+        bare = text.str.replace_all("," if mark == "." else r"\.", "").str.replace(",", ".")
+        unfit = text.set(text.str.contains("[.,]").fill_null(False), None)
+        text = bare.zip_with(text.str.contains(_STYLES[mark]).fill_null(False), unfit)
     return text.str.to_lowercase().replace({"true": "1", "false": "0"}).cast(float, strict=False)
 
 
-def as_numbers(cells: pl.Series, places: Places, other_cure: str = "") -> pl.Series:
-    """Finite floats, and nulls for gaps."""
+def _unspaced(text: pl.Series) -> pl.Series:
+    text = text.str.strip_chars().str.replace("−", "-", literal=True)
+    is_spaced = text.str.contains(_SPACED).fill_null(False)
+    return (
+        text.str.replace_all(r"[^\d.,+-]", "").zip_with(is_spaced, text)
+        if is_spaced.any()
+        else text
+    )
+
+
+def as_numbers(
+    cells: pl.Series, places: Places, other_cure: str = "", mark: str | None = ""
+) -> pl.Series:
+    """Finite floats, and nulls for gaps. Unless `mark` is given, these cells decide it."""
     if cells.dtype.is_nested():
         places.refuse(cells, cells.is_not_null(), "is not a number")
         return pl.Series(cells.name, dtype=pl.Float64).extend_constant(None, len(cells))
@@ -91,19 +129,34 @@ def as_numbers(cells: pl.Series, places: Places, other_cure: str = "") -> pl.Ser
         numbers = cells.cast(pl.Float64)
     else:
         text = as_tokens(cells)
-        numbers = parse_numbers(text)
+        mark = decimal_mark(text) if mark == "" else mark
+        numbers = parse_numbers(text, mark)
         if numbers.null_count() > text.null_count():
-            reason = f"is not a number; write plain numbers such as 1234.5{other_cure}"
-            places.refuse(text, numbers.is_null() & ~is_gap(text), reason)
+            for row in (numbers.is_null() & ~is_gap(text)).arg_true().head(1):
+                reason = _why_no_number(text[row : row + 1], mark, other_cure)
+                raise Invalid(f"{places.cell(text, row)} {reason}")
     if not math.isfinite(numbers.sum()):  # Quicker than asking each.
         places.refuse(cells, numbers.is_infinite(), "is not a finite number")
         return numbers.fill_nan(None)
     return numbers
 
 
+def _why_no_number(cell: pl.Series, mark: str | None, other_cure: str) -> str:
+    if not any(parse_numbers(cell, other).count() for other in _STYLES):
+        return f"is not a number; write plain numbers such as 1234.5{other_cure}"
+    if mark:
+        return (
+            f"is not a number where the decimal mark is {mark!r}, as the first rows or --decimal "
+            f"say it is; write the whole column one way{other_cure}"
+        )
+    return "is not a number until the decimal mark is known; pass --decimal . or --decimal ,"
+
+
 def as_tokens(cells: pl.Series) -> pl.Series:
     """Text, or lists of text. Numbers are spelled as the encoder spells them."""
     dtype = cells.dtype
+    if dtype == pl.String:
+        return cells
     if isinstance(dtype, pl.List | pl.Array) and not dtype.inner.is_nested():
         lists = cells.cast(pl.List(dtype.inner))
         if not dtype.inner.is_float():

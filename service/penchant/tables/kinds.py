@@ -7,7 +7,7 @@ import polars as pl
 
 from penchant.model.compiled import Integers
 from penchant.model.spec import Kind
-from penchant.tables.cells import as_tokens, is_gap, parse_numbers
+from penchant.tables.cells import as_tokens, decimal_mark, is_gap, parse_numbers
 
 _ID_WORD = re.compile(
     "(user|item|u|uu)?id|code|zip|zipcode|postcode|sku|upc|ean|isbn|ip|key|hash|type|channel|region"
@@ -36,7 +36,7 @@ def infer_kind(cells: pl.Series) -> Kind | None:
         if not text.str.contains(r"^[^a-df-zA-DF-Z]*\d[^a-df-zA-DF-Z]*$").any():
             return None if is_gap(text.unique()).all() else "token"
         text = text.filter(~is_gap(text))
-        numbers = parse_numbers(text)
+        numbers = parse_numbers(text, decimal_mark(text) or ".")
         # Prices with a currency sign are meant as numbers, and reading will say what is wrong.
         marked = numbers.is_null() & text.str.contains(_NUMBER_WITH_MARKS)
         marked &= text.str.count_matches(".", literal=True) < 2

@@ -11,7 +11,7 @@ from penchant.errors import Invalid
 from penchant.model.compiled import Bytes, Flags
 from penchant.model.learning import UNLABELLED
 from penchant.tables.cells import GAPS, as_names
-from penchant.tables.source import Chunk, Places, Source, find_name, fold, hint, listing
+from penchant.tables.source import Chunk, Places, Source, find_name, fold, hint, listing, lookalikes
 
 PREFIX = "label_"
 _MEANINGS = (
@@ -37,6 +37,8 @@ class LabelColumns:
     def __init__(
         self, source: Source, asked: Sequence[str], known: Sequence[str], softmax: bool
     ) -> None:
+        if source.target and not asked:  # It is about a model's only category, whatever its name.
+            asked = known if len(known) == 1 else [source.target]
         asked = asked or [name for name in source.columns if is_label(name)]
         asked = asked or [name for name in known if source.find(name)]
         if not asked:
@@ -109,12 +111,14 @@ class ClassColumn:
 
     def _find_classes(self, source: Source) -> tuple[str, ...]:
         classes: set[str] = set()
-        for chunk in source.chunks(self.columns):
-            classes.update(as_names(chunk.frame.to_series()).drop_nulls().unique())
+        for cells in source.cells(self.columns[0]):
+            classes.update(as_names(cells).drop_nulls().unique())
             if len(classes) > limits.CATEGORIES:
                 raise Invalid(
                     f"--classes: column {self.columns[0]!r} has over {limits.CATEGORIES:,} values"
                 )
+        for alike in lookalikes(sorted(classes)):
+            source.notes.append(f"The classes {listing(alike)} are spelled alike, but kept apart.")
         return tuple(sorted(classes))
 
 
@@ -123,7 +127,8 @@ def _resolve(source: Source, asked: str, known: Sequence[str]) -> _Label:
     name, positive = asked, None
     if "=" in asked and not (source.find(asked) or source.find(PREFIX + asked)):
         name, positive = (part.strip() for part in asked.split("=", 1))
-    column = source.find(PREFIX + name) or source.column(name, "--labels")
+    column = source.find(PREFIX + name) or source.find(name) or source.target
+    column = column or source.column(name, "--labels")
     category = column[len(PREFIX) :] if is_label(column) else name
     if known and (category := find_name(category, known) or category) not in known:
         raise Invalid(
@@ -154,6 +159,6 @@ def _meanings(cells: pl.Series, positive: str | None, places: Places) -> Bytes:
         cells,
         meanings.is_null() & cells.is_not_null(),
         "is not a label. Use 1 and 0, yes and no, or true and false, "
-        f"or name the positive value: --labels {cells.name}=VALUE",
+        f"or pass --labels {cells.name}=VALUE for the positive one, or --classes {cells.name}",
     )
     return meanings.cast(pl.UInt8).fill_null(UNLABELLED).to_numpy()

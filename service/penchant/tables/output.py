@@ -1,9 +1,12 @@
 """Writes a table a frame at a time. The file appears whole, or not at all."""
 
 import contextlib
+import glob
 import gzip
 import itertools
+import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -11,7 +14,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from penchant.errors import Invalid
-from penchant.saving import whole_or_nothing
+from penchant.locations import Location, check_remote, is_remote, writing
 
 _FORMATS = {
     ".csv": "csv",
@@ -25,21 +28,27 @@ _FORMATS = {
 _FORMULA = r"^([=@\t\r]|[+-].*[^\w.-])"
 
 
-def check_output(path: Path, *inputs: Path | None) -> None:
+def check_output(location: Location, *inputs: Location | None) -> None:
     """Refuse a path that cannot be written, before any long work."""
-    _format_of(path)
-    if path.is_dir():
+    _format_of(location)
+    path, given = Path(location), [one for one in inputs if one]
+    if is_remote(location):
+        is_read = check_remote(location) in map(check_remote, filter(is_remote, given))
+    elif path.is_dir():
         raise Invalid(f"--out: {path} is a folder")
-    if not path.parent.is_dir():
+    elif not path.parent.is_dir():
         raise Invalid(f"--out: there is no folder {path.parent}")
-    if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
-        raise Invalid(f"--out: {path} is being read; name another file")
+    else:
+        files = [file for one in given for file in (one, *glob.glob(str(one)))]  # noqa: PTH207
+        is_read = path.exists() and any(Path(one).exists() and path.samefile(one) for one in files)
+    if is_read:
+        raise Invalid(f"--out: {location} is being read; name another file")
 
 
-def write_table(path: Path, frames: Iterable[pl.DataFrame]) -> None:
+def write_table(location: Location, frames: Iterable[pl.DataFrame]) -> None:
     """The frames, of which there is at least one, share a schema."""
-    kind = _format_of(path)
-    with _opened(path) as file:
+    kind = _format_of(location)
+    with _opened(location) as file:
         if kind == "parquet":
             _write_parquet(file, iter(frames))
             return
@@ -51,16 +60,20 @@ def write_table(path: Path, frames: Iterable[pl.DataFrame]) -> None:
                 _as_inert(frame).write_csv(file, include_header=not number, separator=separator)
 
 
-def _format_of(path: Path) -> str:
+def _format_of(location: Location) -> str:
+    path = Path(location)
     kind = _FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
     if kind is None or (kind == "parquet" and path.suffix.lower() == ".gz"):
-        raise Invalid(f"--out: {path} must end in .parquet, or in .csv, .tsv or .jsonl (and .gz)")
+        raise Invalid(
+            f"--out: {location} must end in .parquet, or in .csv, .tsv or .jsonl (and .gz)"
+        )
     return kind
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[IO[bytes]]:
-    with whole_or_nothing(path) as file:
+def _opened(location: Location) -> Iterator[IO[bytes]]:
+    path = Path(location)
+    with writing(location) as file:
         if path.suffix.lower() == ".gz":
             with gzip.GzipFile(path.stem, "wb", 1, file, mtime=0) as zipped:
                 yield cast(IO[bytes], zipped)
@@ -81,14 +94,23 @@ def _as_inert(frame: pl.DataFrame) -> pl.DataFrame:
 def _write_parquet(file: IO[bytes], frames: Iterator[pl.DataFrame]) -> None:
     first = next(frames)
     failures: list[BaseException] = []  # polars would wrap them in errors of its own.
+    stopped = threading.Event()
 
     def supply(*_: Any) -> Iterator[pl.DataFrame]:
         try:
-            yield from itertools.chain([first], frames)
+            every = itertools.chain([first], frames)
+            yield from itertools.takewhile(lambda _: not stopped.is_set(), every)
         except Exception as error:
             failures.append(error)
 
     rows = max(2**22 // first.width, 1000)
-    register_io_source(supply, schema=first.schema).sink_parquet(file, row_group_size=rows)
+    sink = register_io_source(supply, schema=first.schema).sink_parquet
+    with ThreadPoolExecutor(
+        1
+    ) as thread:  # The main thread stays in Python, where signals reach it.
+        try:
+            thread.submit(lambda: sink(file, row_group_size=rows)).result()
+        finally:
+            stopped.set()
     if failures:
         raise failures[0]

@@ -1,21 +1,21 @@
-"""What every file format offers: named columns, read in chunks that know where they came from."""
+"""What every format offers: named columns, read in chunks that know where they came from."""
 
-import gzip
 import re
-import zlib
+import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
 from penchant.errors import Invalid, suggestion
 from penchant.model.compiled import Integers
+from penchant.model.spec import Feature
+from penchant.tables.options import ReadOptions
 
-LONGEST_ROW = 64 * 2**20  # Bytes.
+ROWS_PER_FILE = 2**40  # Among several files, a row's number is its file's times this, plus its own.
 
 
 class Places(NamedTuple):
@@ -24,16 +24,23 @@ class Places(NamedTuple):
     file: str
     unit: str
     numbers: Integers
+    parts: Sequence[tuple[str, str]] = ()  # Of several files, the name and unit of each.
 
     def of(self, row: int) -> str:
-        return f"{self.file}, {self.unit} {self.numbers[row]}"
+        part, number = divmod(int(self.numbers[row]), ROWS_PER_FILE)
+        file, unit = self.parts[part] if self.parts else (self.file, self.unit)
+        return f"{file}, {unit} {number}"
 
     def refuse(self, cells: pl.Series, bad: pl.Series, reason: str) -> None:
         """Raise for the first of `cells` that is `bad`, if any is."""
         if bad.any():
-            row = bad.arg_true()[0]
-            cell = "an empty cell" if cells[row] is None else repr(cells.to_list()[row])[:80]
-            raise Invalid(f"{self.of(row)}, column {cells.name!r}: {cell} {reason}")
+            raise Invalid(f"{self.cell(cells, bad.arg_true()[0])} {reason}")
+
+    def cell(self, cells: pl.Series, row: int) -> str:
+        """The start of a message about one cell."""
+        [value] = cells.slice(row, 1).to_list()
+        shown = "an empty cell" if value is None else repr(value)[:80]
+        return f"{self.of(row)}, column {cells.name!r}: {shown}"
 
 
 class Chunk(NamedTuple):
@@ -42,20 +49,35 @@ class Chunk(NamedTuple):
 
 
 class Source(ABC):
-    """A table in a file. `fraction` is how much of it the latest reading has covered."""
+    """A table. `path` names it in messages, and `fraction` is how much of it has been read."""
 
     columns: list[str]
+    unit = "line"
+    options = ReadOptions()
     has_fixed_types = True  # Whether a column has the same type in every chunk.
     keeps_blank_rows = False  # In CSV: those with all their separators, except at the file's end.
+    reads_lazily = False  # Whether the jobs of `reads` do the reading.
+    is_sparse = False  # Rows have few of many columns, and a chunk only those with a value.
+    omits_zeros = False  # As libsvm does.
+    target: str | None = None  # The column of labels, in a format that has a place for them.
+    weight: str | None = None  # Likewise.
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: str) -> None:
         self.path = path
         self.fraction = 0.0
+        self.notes: list[str] = []
+        self.types: dict[str, pl.DataType] = {}  # Of the columns, where they are fixed.
+        self.untyped: set[str] = set()  # The columns in which the text "7" may be the number 7.
+        self.aliases: dict[str, str] = {}  # Other names that a column answers to.
+        self.stated: dict[str, Feature] = {}  # The kinds that the format itself gives.
         # Labelled events say what is a feature, whatever its name, and what only rides along.
         self.event_features: set[str] = set()
         self.event_fields: set[str] = set()
-        self.event_numbers: set[str] = set()
-        self.untyped: set[str] = set()  # The columns in which the text "7" may be the number 7.
+
+    @property
+    def name(self) -> str:
+        """`path` without its folders."""
+        return re.sub(r"[^,]*/(?=[^,])", " ", self.path).strip(" /")
 
     @abstractmethod
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
@@ -65,8 +87,15 @@ class Source(ABC):
         """A job that gives each chunk. A format that can, leaves the reading to the job."""
         return (partial(Chunk, *chunk) for chunk in self.chunks(columns))
 
+    def cells(self, column: str) -> Iterator[pl.Series]:
+        """One column, for a look ahead that leaves `fraction` as it was."""
+        before = self.fraction
+        for frame, _ in self.chunks([column]):
+            self.fraction = before
+            yield from frame
+
     def find(self, name: str) -> str | None:
-        return find_name(name, self.columns)
+        return find_name(name, self.columns) or self.aliases.get(name)
 
     def column(self, name: str, flag: str) -> str:
         """The column that the user means by `name`."""
@@ -75,10 +104,8 @@ class Source(ABC):
             raise Invalid(f"{flag}: {self.path} has no column {name!r}{hint(name, self.columns)}")
         return found
 
-    def _blocks(self, size: int) -> Iterator[bytes]:
-        for block, fraction in blocks(self.path, size):
-            self.fraction = fraction
-            yield block
+    def _places(self, numbers: Integers) -> Places:
+        return Places(self.path, self.unit, numbers)
 
     def _set_columns(self, names: Iterable[str]) -> None:
         """Columns without a name, such as the row numbers that pandas writes, are left out."""
@@ -93,7 +120,7 @@ class Source(ABC):
 
 
 def find_name(name: str, known: Sequence[str]) -> str | None:
-    """`name` itself, or else the only one that differs in letter case or in spaces for `_`."""
+    """`name` itself, or else the only one that `fold` makes the same."""
     if name in known:
         return name
     alike = [other for other in known if fold(other) == fold(name)]
@@ -101,7 +128,16 @@ def find_name(name: str, known: Sequence[str]) -> str | None:
 
 
 def fold(name: str) -> str:
-    return name.casefold().replace(" ", "_")
+    """Without letter case, with `_` for a space, and with each accent and its letter as one."""
+    return unicodedata.normalize("NFC", name).casefold().replace(" ", "_")
+
+
+def lookalikes(names: Iterable[str]) -> list[list[str]]:
+    """Each group of names that `fold` makes one."""
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(fold(name), []).append(name)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def listing(names: Sequence[str], most: int = 12) -> str:
@@ -112,17 +148,3 @@ def listing(names: Sequence[str], most: int = 12) -> str:
 def hint(name: str, known: Sequence[str]) -> str:
     """The end of a message about an unknown name: the nearest one, or else those there are."""
     return suggestion(name, known) or f"; it has {listing(known)}"
-
-
-def blocks(path: Path, size: int) -> Iterator[tuple[bytes, float]]:
-    """A file's bytes, unzipped and without a byte-order mark, and the share of it read so far."""
-    total = path.stat().st_size
-    with path.open("rb") as stored:
-        stream = gzip.GzipFile(fileobj=stored) if stored.peek(2)[:2] == b"\x1f\x8b" else stored
-        try:
-            block = stream.read(size).removeprefix(b"\xef\xbb\xbf")
-            while block:
-                yield block, stored.tell() / total
-                block = stream.read(size)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise Invalid(f"{path} is a damaged gzip file: {error}") from None

@@ -1,7 +1,7 @@
-"""Times as logs spell them, as UTC."""
+"""A column of times as UTC, read one way for the whole table."""
 
-import calendar
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,23 +9,16 @@ import polars as pl
 
 from penchant.errors import Invalid
 from penchant.tables.cells import as_names, as_numbers
-from penchant.tables.source import Places
+from penchant.tables.source import Places, Source
+from penchant.tables.time_formats import parse, patterns_for, plainer
 
 UTC_TIME = pl.Datetime("us", "UTC")
 STAND_IN_YEAR = 2001  # For dates that have none.
 
-_CLOCK = (
-    r"(?:[t ,_]+(?<hour>\d\d?)[:.](?<minute>\d\d)(?:[:.](?<second>\d\d)(?<fraction>[.,]\d+)?)?"
-    r" ?(?<half>[ap]m)?)? ?(?<utc>z|utc|gmt)?"
-)
-_OFFSET = r"(?: ?(?<sign>[+-])(?<offset_hours>\d\d):?(?<offset_minutes>\d\d)?)?$"
-_DATE = r"^(?<first>\d{1,4}|[a-z]+)[-/. ]+(?<middle>\d\d?|[a-z]+)(?:[-/., ]+(?<last>\d{1,4})\.?)?"
-_EITHER_ORDER = r"^\s*(\d\d?)[-/.](\d\d?)(?:[-/.]\d{2,4})?(?:[ T,]|$)"
-_MONTHS = {calendar.month_abbr[month].lower(): str(month) for month in range(1, 13)}
-_COMMON_FORMATS = (  # Many times faster than the patterns above. %+ is ISO 8601 with an offset.
-    *("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d"),
-    *("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%+"),
-)
+_EITHER_ORDER = r"^\s*(?:[A-Za-z]+,? )?(\d\d?)[-/.](\d\d?)(?:[-/.](\d{2,4}))?(?:[ T,_.]|$)"
+_COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_UNITS = ["seconds", "milliseconds", "microseconds", "nanoseconds"]
+_ORDER = "order"
 
 
 class Calendar(NamedTuple):
@@ -37,88 +30,200 @@ class Calendar(NamedTuple):
     unit: int | None = None  # In microseconds, where times are plain counts such as day numbers.
 
 
-def find_day_first(columns: Iterable[pl.Series]) -> bool | None:
-    """Whether 01/02 is the first of February, by the first date that can be read only one way."""
-    for cells in columns:
-        if cells.dtype != pl.String or not cells.head(1000).str.contains(_EITHER_ORDER).any():
+class TimeReader:
+    """With `may_be_order`, numbers that are no times of our age, such as 0, 1, 2, give an order."""
+
+    def __init__(
+        self,
+        source: Source | None,
+        column: str,
+        calendar: Calendar | None = None,
+        *,
+        may_be_order: bool = False,
+    ) -> None:
+        self._calendar, self._may_be_order = calendar or Calendar(), may_be_order
+        self._pattern = source and source.options.time_format
+        self._whole: Callable[[], Iterable[pl.Series]] = (
+            partial(source.cells, column) if source else tuple
+        )
+
+    def __getstate__(self) -> dict[str, object]:
+        """Another process cannot look ahead in the file, so the first rows ask what they need."""
+        for cells in () if "_is_tried" in vars(self) else self._whole():
+            self._read(cells)
             break
-        pairs = cells.str.extract_groups(_EITHER_ORDER).struct.unnest().cast(pl.Int32)
-        first, second = pairs.get_columns()
-        if len(decisive := (first > 12).filter((first > 12) != (second > 12))):
-            return bool(decisive[0])
-    return None
+        self._is_tried = True
+        return {**vars(self), "_whole": tuple}
+
+    @property
+    def calendar(self) -> Calendar:
+        """With the order of day and month, if reading has had to find it."""
+        return self._calendar._replace(
+            day_first=vars(self).get("_day_first", self._calendar.day_first)
+        )
+
+    def read(self, cells: pl.Series, places: Places) -> pl.Series:
+        """Refuses a gap, and a date such as 01/02/2026 where nothing shows its order."""
+        if self._may_be_order and not cells.dtype.is_temporal() and self._is_order:
+            return _as_order(cells, places)
+        times = self._read(cells)
+        for row in times.is_null().arg_true().head(1):
+            cells = cells if cells.dtype.is_temporal() else as_names(cells)
+            raise Invalid(f"{places.cell(cells, row)} {self._fault(cells[row : row + 1])}")
+        return times.alias(cells.name)
+
+    def _read(self, cells: pl.Series) -> pl.Series:
+        zone, unit = self._calendar.zone, self._calendar.unit
+        if cells.dtype in (pl.Date, pl.Datetime):
+            return _in_utc(cells, zone)
+        if self._pattern:
+            return self._as_told(as_names(cells), self._pattern)
+        cells = cells if cells.dtype.is_numeric() or cells.dtype == pl.String else as_names(cells)
+        numbers = cells.cast(pl.Float64, strict=False)
+        times = pl.Series(dtype=UTC_TIME).extend_constant(None, len(cells))
+        if numbers.count() and unit:
+            micros = (numbers * unit).round()
+            micros = micros.set(~micros.is_between(-6e16, 2e17).fill_null(False), None)
+            times = _in_utc(micros.cast(pl.Int64), zone)
+        elif numbers.count() and self._digits in _UNITS:
+            times = _since_epoch(cells, numbers, _UNITS.index(self._digits))
+        elif numbers.count() and self._digits:
+            times = self._parsed(as_names(cells), self._digits)
+        if numbers.count() < cells.count():
+            times = times.fill_null(self._spelled(cells.set(numbers.is_not_null(), None)))
+        return times
+
+    def _as_told(self, text: pl.Series, pattern: str) -> pl.Series:
+        try:
+            times = self._parsed(text, pattern.replace(".%f", "%.f").replace("%z", "%#z"))
+            if "%Z" in pattern:  # polars passes over a zone's name.
+                utc = self._parsed(text.str.replace("UTC|GMT", "Z"), pattern.replace("%Z", "%#z"))
+                return utc.fill_null(times)
+        except pl.exceptions.PolarsError as error:
+            raise Invalid(f"--time-format: {str(error).splitlines()[0]}") from None
+        return times
+
+    def _spelled(self, text: pl.Series) -> pl.Series:
+        """Each spelling is read in turn, up to the first cell that no pattern fits."""
+        times, is_plain = pl.Series(dtype=UTC_TIME).extend_constant(None, len(text)), False
+        while len(rest := (times.is_null() & text.is_not_null()).arg_true()):
+            cells = text.gather(rest)
+            is_unclear = cells.head(1).str.contains(_EITHER_ORDER)[0]
+            day_first = self._day_first if is_unclear else False
+            for pattern in patterns_for(cells[0], bool(day_first)):
+                is_guess = day_first is None and "%y" in pattern.lower()
+                if not is_guess and self._parsed(cells.head(1), pattern).count():
+                    times.scatter(rest, self._parsed(cells, pattern))
+                    break
+            else:
+                if is_plain:
+                    break
+                text, is_plain = plainer(text), True
+        return times
+
+    def _parsed(self, text: pl.Series, pattern: str) -> pl.Series:
+        """Programs write the year 1 or 9999 for no time."""
+        local = parse(text, pattern, self._calendar.year or STAND_IN_YEAR)
+        is_real = local.to_physical().is_between(-2.2089888e15, 3.25e16).fill_null(True)
+        return _in_utc(local if is_real.all() else local.set(~is_real, None), self._calendar.zone)
+
+    @cached_property
+    def _is_order(self) -> bool:
+        first = next(iter(self._whole()), pl.Series())
+        if self._pattern or not (first.dtype.is_numeric() or first.dtype == pl.String):
+            return False
+        numbers = first.cast(pl.Float64, strict=False)
+        if not numbers.count() or numbers.count() < first.count():
+            return False
+        years = self._read(first).dt.year()
+        is_odd = ~years.is_between(1973, 2200).fill_null(False) & first.is_not_null()
+        return is_odd.sum() > max(0.02 * len(first), len(first) > 10)
+
+    @cached_property
+    def _digits(self) -> str | None:
+        """What the first times that are bare numbers are: a pattern such as %Y%m%d, or a unit."""
+        for cells in self._whole():
+            numbers = as_names(cells).cast(pl.Float64, strict=False).drop_nulls()
+            if not cells.dtype.is_temporal() and len(
+                numbers := numbers.filter(numbers.is_finite())
+            ):
+                middle = int(numbers.sort()[len(numbers) // 2])
+                if pattern := _COMPACT.get(len(str(middle))):
+                    years = parse(as_names(numbers), pattern, STAND_IN_YEAR).dt.year()
+                    if years.is_between(1900, 2100).sum() > 0.9 * len(numbers):
+                        return pattern
+                return _UNITS[(len(str(middle)) - 9) // 3] if 1e8 <= middle < 1e19 else None
+        return None
+
+    @cached_property
+    def _day_first(self) -> bool | None:
+        """Whether 01/02 is the first of February, by the first date that has only one reading."""
+        if self._calendar.day_first is not None:
+            return self._calendar.day_first
+        seen = pl.DataFrame(schema=dict.fromkeys("123", pl.Int32))
+        for cells in (cells for cells in self._whole() if cells.dtype == pl.String):
+            dates = cells.str.extract(_EITHER_ORDER, 0).drop_nulls().unique(maintain_order=True)
+            fields = dates.str.extract_groups(_EITHER_ORDER).struct.unnest().cast(pl.Int32)
+            seen = pl.concat([seen, fields]).unique(maintain_order=True)
+            if ((seen["1"] > 12) != (seen["2"] > 12)).any() and not (seen["3"] < 100).any():
+                break
+        first, second, last = seen
+        if (last < 100).all() and last.n_unique() > max(first.n_unique(), second.n_unique(), 2):
+            return None  # Years that change faster than days do are days, as in 26-01-31.
+        return next(iter((first > 12).filter((first > 12) != (second > 12))), None)
+
+    def _fault(self, cell: pl.Series) -> str:
+        text, zone = as_names(cell), self._calendar.zone
+        if zone != "UTC" and self._in_zone("UTC")._read(cell).count():
+            return f"is not a time in {zone}, whose clocks skipped it; check --timezone"
+        if self._pattern:
+            return f"is not a time in the --time-format {self._pattern!r}"
+        if (
+            text.str.contains(_EITHER_ORDER + r"").any()
+            and text.str.contains(r"^\D*\d+\D\d+[-/.]\d").any()
+        ):
+            if self._day_first is None:
+                return (
+                    "may start with its day, its month or its year; say which with a "
+                    "--time-format such as '%d/%m/%Y %H:%M', or give `history` a --date-order"
+                )
+            first = "day" if self._day_first else "month"
+            return f"is not a time that starts with its {first}, as others do; check --time-format"
+        advice = "write one like 2026-01-31 14:05:00, or pass a --time-format such as '%d/%m/%Y %H'"
+        if text.cast(pl.Float64, strict=False).count() and not self._calendar.unit:
+            if self._digits:
+                return (
+                    f"is not a time like the others, which are in {self._digits}; see --time-format"
+                )
+            advice += ", or for day numbers give `history` --time-unit 1d"
+        if not self._calendar.year and text.str.contains(r"^(0?2\D29|29\D0?2)( |$)").any():
+            advice += " (29 February without a year needs --year)"
+        return f"is not a time; {advice}"
+
+    def _in_zone(self, zone: str) -> "TimeReader":
+        other = TimeReader(None, "")
+        vars(other).update(vars(self), _calendar=self._calendar._replace(zone=zone))
+        return other
 
 
 def as_times(cells: pl.Series, places: Places, known: Calendar | None = None) -> pl.Series:
-    """Refuses a gap, and a date such as 01/02/2026 where nothing shows its order."""
-    known = known or Calendar()
-    if cells.dtype in (pl.Date, pl.Datetime):
-        times = _in_utc(cells, known.zone)
-    elif known.unit and (counts := _plain_numbers(cells)) is not None:
-        micros = (counts * known.unit).round()
-        micros = micros.set(~micros.is_between(-6e16, 2e17).fill_null(False), None)
-        times = _in_utc(micros.cast(pl.Int64), known.zone)
-    elif (plain := _in_common_format(cells)) is not None:
-        times = _in_utc(plain, known.zone)
-    else:
-        cells = cells if cells.dtype.is_numeric() else as_names(cells)
-        numbers = cells.cast(pl.Float64, strict=False)
-        if numbers.null_count() == cells.null_count() and numbers.is_between(1e8, 1e19).all():
-            times = _since_epoch(cells, numbers)
-            if numbers.is_between(1.9e13, 2.1e13).all():
-                times = _parse_distinct(as_names(cells), places, known)  # 20260131120000
-        else:
-            times = _parse_distinct(as_names(cells), places, known)
-    if times.null_count():
-        places.refuse(cells, times.is_null(), f"is not a time; {_advice(cells, known)}")
-    return times.alias(cells.name)
+    """A whole column."""
+    reader = TimeReader(None, cells.name, known)
+    reader._whole = lambda: [cells]
+    return reader.read(cells, places)
 
 
-def as_times_or_order(cells: pl.Series, places: Places) -> pl.Series:
-    return as_order(cells, places) if is_plain_order(cells, places) else as_times(cells, places)
+def spell_order(place: int) -> str:
+    """The number that `_as_order` turned into `place`."""
+    return repr(float(np.copysign(np.int64(abs(place)).view(np.float64), place))).removesuffix(".0")
 
 
-def is_plain_order(cells: pl.Series, places: Places) -> bool:
-    """Whether these are numbers that are no times of our age, such as 0, 1, 2."""
-    numbers = _plain_numbers(cells)
-    if numbers is None:
-        return False
-    try:
-        ends = cells.gather([numbers.arg_min() or 0, numbers.arg_max() or 0])
-        years = as_times(ends, places).dt.year()
-    except Invalid:
-        return True
-    return bool((numbers < 1e7).any()) or not years.is_between(1973, 2200).all()
-
-
-def as_order(cells: pl.Series, places: Places) -> pl.Series:
+def _as_order(cells: pl.Series, places: Places) -> pl.Series:
     """Integers in the order of these numbers: a float's bits rise with its size."""
     numbers = as_numbers(cells, places)
     places.refuse(cells, numbers.is_null(), "is not a time or a number")
     values = numbers.to_numpy()
     return pl.Series(cells.name, np.abs(values).view(np.int64) * np.where(values < 0, -1, 1))
-
-
-def spell_order(place: int) -> str:
-    """The number that `as_order` turned into `place`."""
-    return repr(float(np.copysign(np.int64(abs(place)).view(np.float64), place))).removesuffix(".0")
-
-
-def _advice(cells: pl.Series, known: Calendar) -> str:
-    advice = "write one like 2026-01-31 14:05:00, or seconds since 1970"
-    if not (known.unit or cells.has_nulls() or _plain_numbers(cells) is None):
-        advice += ", or for day numbers give `history` --time-unit 1d"
-    if not known.year and as_names(cells).str.contains(r"^(0?2\D29|29\D0?2)( |$)").any():
-        advice += " (29 February without a year needs --year)"
-    return advice
-
-
-def _plain_numbers(cells: pl.Series) -> pl.Series | None:
-    """None unless there is a number in every cell that is not empty."""
-    if not (cells.dtype.is_numeric() or cells.dtype == pl.String) or not cells.count():
-        return None
-    numbers = cells.cast(pl.Float64, strict=False)
-    return numbers if numbers.null_count() == cells.null_count() else None
 
 
 def _in_utc(times: pl.Series, zone: str) -> pl.Series:
@@ -128,78 +233,31 @@ def _in_utc(times: pl.Series, zone: str) -> pl.Series:
     return times.dt.convert_time_zone("UTC").cast(UTC_TIME)
 
 
-def _in_common_format(cells: pl.Series) -> pl.Series | None:
-    if cells.dtype == pl.String and cells.str.contains(r"^(19|2\d)\d\d-").all():
-        for spelling in _COMMON_FORMATS:
-            if cells.head(1).str.to_datetime(spelling, strict=False).null_count() == 0:
-                times = cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
-                if not times.null_count():
-                    return times
-    return None
+def _since_epoch(cells: pl.Series, numbers: pl.Series, thousands: int) -> pl.Series:
+    """Null outside the years 1973 to 2999, as a time in another unit is."""
+    per_second = 1000**thousands
+    micros = (numbers * (1e6 / per_second)).round().cast(pl.Int64, strict=False)
+    if thousands == 3:  # A float cannot hold so many digits.
+        micros = (cells.cast(pl.Int64, strict=False) // 1000).fill_null(micros)
+    is_real = (numbers / per_second).is_between(1e8, 3.25e10).fill_null(False)
+    times: pl.Series = micros.set(~is_real, None).cast(UTC_TIME)
+    return times
 
 
-def _since_epoch(cells: pl.Series, numbers: pl.Series) -> pl.Series:
-    """Seconds, milliseconds, microseconds or nanoseconds: any time since 1973 shows which."""
-    size, nanoseconds = pl.lit(numbers), pl.lit(cells).cast(pl.Int64, strict=False)
-    unit = pl.when(size < 1e11).then(1e6).when(size < 1e14).then(1e3).otherwise(1)
-    micros = pl.when(size < 1e17).then((size * unit).round().cast(pl.Int64, strict=False))
-    return pl.select(micros.otherwise(nanoseconds // 1000).cast(UTC_TIME)).to_series()
+def find_day_first(columns: Iterable[pl.Series]) -> bool | None:
+    reader = TimeReader(None, "")
+    reader._whole = lambda: columns
+    return reader._day_first
 
 
-def _parse_distinct(cells: pl.Series, places: Places, known: Calendar) -> pl.Series:
-    distinct = cells.drop_nulls().unique()
-    parts = _split(distinct)
-    day_first = find_day_first([distinct]) if known.day_first is None else known.day_first
-    first, middle, last = pl.col("first"), pl.col("middle"), pl.col("last")
-    if day_first is None:
-        numeric = first.str.contains(r"^\d\d?$") & middle.str.contains(r"^\d")
-        unclear = distinct.filter(parts.select(numeric & last.is_not_null()).to_series())
-        reason = "may start with its day or its month; write dates like 2026-01-31"
-        places.refuse(
-            cells, cells.is_in(unclear.implode()), f"{reason}, or give `history` a --date-order"
-        )
-
-    def number(name: str) -> pl.Expr:
-        text = pl.col(name).str.replace(r"^([a-z]{3})[a-z]*", "$1").replace(_MONTHS)
-        return text.cast(pl.Int64, strict=False)
-
-    year_first = first.str.contains(r"^\d{4}$")
-    swapped = middle.str.contains("^[a-z]") | (first.str.contains(r"^\d") & bool(day_first))
-    written = number("last") + pl.when(last.str.len_bytes() == 2).then(2000).otherwise(0)
-    year = pl.when(year_first).then(number("first")).otherwise(written)
-    month = pl.when(year_first | swapped).then(number("middle")).otherwise(number("first"))
-    day = pl.when(year_first).then(number("last")).when(swapped).then(number("first"))
-    hour, half = number("hour").fill_null(0), pl.col("half")
-    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
-    fields = [year.fill_null(known.year or STAND_IN_YEAR), month, day.otherwise(number("middle"))]
-    fields += [hour, number("minute").fill_null(0), number("second").fill_null(0)]
-    fraction = pl.col("fraction").str.slice(1, 6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
-    minutes = 60 * number("offset_hours") + number("offset_minutes").fill_null(0)
-    local, offset = parts.select(
-        local=pl.concat_str(fields, separator=" ").str.to_datetime(
-            "%Y %m %d %H %M %S", time_unit="us", strict=False
-        )
-        + pl.duration(microseconds=fraction),
-        offset=pl.duration(
-            minutes=pl.coalesce(
-                pl.when(pl.col("sign") == "-").then(-minutes).otherwise(minutes),
-                pl.when(pl.col("utc").is_not_null()).then(0),
-            )
-        ),
-    ).get_columns()
-    times = _in_utc(local - offset, "UTC").fill_null(_in_utc(local, known.zone))
-    times = times.set(local.dt.year().fill_null(0) < 1900, None) if len(times) else times
-    return cells.replace_strict(distinct, times, default=None, return_dtype=UTC_TIME)
+def is_plain_order(cells: pl.Series, places: Places) -> bool:
+    reader = TimeReader(None, "")
+    reader._whole = lambda: [cells]
+    return reader._is_order
 
 
-def _split(text: pl.Series) -> pl.DataFrame:
-    """A column for each named part of the patterns above."""
-    for pattern, plain in (
-        (r"^\s*((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?|日|\s+$", ""),
-        (r"[年月]", "-"),
-        (r"(\d)(st|nd|rd|th)\b", "$1"),
-        (r"^(\d{4})(\d\d)(\d\d)[t ]?(\d\d)(\d\d)(\d\d)", "$1-$2-$3 $4:$5:$6"),
-        (r"^(\d{4})(\d\d)(\d\d)( |$)", "$1-$2-$3$4"),
-    ):
-        text = text.str.to_lowercase().str.replace_all(pattern, plain)
-    return text.str.extract_groups(_DATE + _CLOCK + _OFFSET).struct.unnest()
+def as_times_or_order(cells: pl.Series, places: Places) -> pl.Series:
+    return _as_order(cells, places) if is_plain_order(cells, places) else as_times(cells, places)
+
+
+as_order = _as_order

@@ -15,13 +15,12 @@ from penchant.model.model import Model
 from penchant.model.quality import Measures, Quality
 from penchant.model.rows import Rows
 from penchant.tables.batch import Batch, stack
-from penchant.tables.direct import packed_batches
 from penchant.tables.examples import TIME, Examples
 from penchant.tables.source import Places
 from penchant.tables.times import as_times_or_order
 from penchant.training.dataset import row_weights
 from penchant.training.evaluation import gate
-from penchant.training.evaluation.fingerprint import Fingerprint, summed_features
+from penchant.training.evaluation.fingerprint import Fingerprint
 from penchant.training.evaluation.sample import Sample
 from penchant.training.read_ahead import read_ahead
 
@@ -115,11 +114,12 @@ def replay(
     trail = _Trail(model.categories, examples.choices.time or TIME, before)
 
     def labelled() -> Iterator[tuple[int, Batch, Rows, list[str]]]:
-        for whole, rows in packed_batches(examples, summed_features):
+        for whole in examples.batches():
+            rows = whole.rows()
             chosen = (whole.labels != UNLABELLED).any(axis=1)
             if column := examples.choices.weight:
                 _refuse_weights(whole, column, chosen)
-            names = [name for name in examples.names.values() if name in examples.features]
+            names = whole.features.columns
             trail.add(whole, batch := whole.only(chosen), rows, names)
             yield whole.size, batch, rows.only(chosen), names
 

@@ -1,6 +1,5 @@
 """A model's probabilities for each row of a file."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 
 import polars as pl
@@ -28,15 +27,13 @@ def score_pieces(
 ) -> Iterator[pl.DataFrame]:
     """The same frames, scored wherever `read` puts the pieces."""
     as_text = not examples.source.has_fixed_types
+    examples.settle()
 
     def score(chunk: Chunk) -> pl.DataFrame:
         batch = examples.batch(chunk)
         return _scored(model, keep, as_text, batch, batch.rows())
 
-    frames = iter(read(examples.source, examples.columns).map(score))
-    if (first := next(frames, None)) is None:
-        raise Invalid(f"{examples.source.path} has no rows")
-    return itertools.chain([first], frames)
+    return iter(read(examples.source, examples.columns).map(score))
 
 
 def _scored(

@@ -1,18 +1,23 @@
 """Reads an event log into the compact frame that `windows` takes."""
 
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from penchant.errors import Invalid
+from penchant.locations import Location
 from penchant.tables.cells import as_names
 from penchant.tables.formats import open_table
-from penchant.tables.source import Chunk, Source, listing
-from penchant.tables.times import STAND_IN_YEAR, Calendar, as_times, find_day_first
+from penchant.tables.source import Chunk, Source, listing, lookalikes
+from penchant.tables.times import STAND_IN_YEAR, Calendar, TimeReader
 from penchant.training.history.windows import Plan, history_frames
+
+_YEAR = 365 * 86_400 * 10**6
 
 
 class EventColumns(NamedTuple):
@@ -43,20 +48,24 @@ class EventReader:
         }
         self.time = self.roles.pop("time")
         self.columns = list(dict.fromkeys([self.time, *self.roles.values()]))
-        if calendar.day_first is None:
-            times = (chunk.frame.to_series() for chunk in source.chunks([self.time]))
-            calendar = calendar._replace(day_first=find_day_first(times))
-        self.calendar, self._groups = calendar, groups
+        self._times, self._groups = TimeReader(source, self.time, calendar), groups
+        self._is_told = bool(calendar.unit or source.options.time_format)
+        self.notes = source.notes
+
+    @property
+    def calendar(self) -> Calendar:
+        return self._times.calendar
 
     def events(self, chunk: Chunk) -> tuple[pl.DataFrame, pl.DataType]:
         """Also the type that the file gives its users."""
         frame, places = chunk
         names = {role: as_names(frame.get_column(column)) for role, column in self.roles.items()}
         if self._groups is not None:
+            names["category"] = names["category"].str.normalize("NFC")
             names["category"] = names["category"].replace_strict(self._groups, default=None)
         if "action" in names:
             places.refuse(names["action"], names["action"].is_null(), "is not an action")
-        times = as_times(frame[self.time], places, self.calendar)
+        times = self._times.read(frame[self.time], places)
         return pl.DataFrame(names | {"time": times}), frame.schema[self.roles["user"]]
 
     def check(self, source: Source, times: pl.Series, anonymous: int) -> None:
@@ -66,6 +75,29 @@ class EventReader:
         if times.is_empty():
             raise Invalid(f"{source.path} has no events")
         _check_year(source, self.time, times, self.calendar)
+        if not self._is_told and (stray := _stray(times)) is not None:
+            for frame, places in source.chunks([self.time]):
+                places.refuse(
+                    cells := frame.to_series(),
+                    self._times.read(cells, places) == stray,
+                    f"is {stray:%Y-%m-%d}, years from the other events; mend it, "
+                    "or pass a --time-format (%s for seconds) to take every time as it is",
+                )
+
+    def spellings(self, counts: pl.DataFrame) -> dict[str, dict[str, str]]:
+        """For each role, the one spelling that stands for others, such as `buy` for `BUY`.
+
+        Categories are often ids, in which letter case counts, so there only accents are merged.
+        """
+        merged: dict[str, dict[str, str]] = {}
+        for role in counts.drop("len").columns:
+            for alike in lookalikes(counts.get_column(role).drop_nulls().unique().sort()):
+                composed = [unicodedata.normalize("NFC", name) for name in alike]
+                chosen = composed if role == "category" else [max(composed)] * len(alike)
+                merged.setdefault(role, {}).update(zip(alike, chosen, strict=True))
+                fate = "kept apart" if len(set(chosen)) > 1 else f"read as {chosen[0]!r}"
+                self.notes.append(f"--{role}: {listing(alike)} are spelled alike, and were {fate}.")
+        return merged
 
 
 def read_events(source: Source, reader: EventReader, show: Callable[[float], None]) -> EventLog:
@@ -80,10 +112,18 @@ def read_events(source: Source, reader: EventReader, show: Callable[[float], Non
         raise Invalid(f"{source.path} has no events")
     everything = pl.concat(parts)
     events = with_users_as_read(everything.drop_nulls("user"), user_types)
+    events = respelled(events, reader.spellings(counted(events)))
     times, anonymous = events.get_column("time"), everything.height - events.height
     reader.check(source, times, anonymous)
     frames = partial(history_frames, events)
     return EventLog(counted(events), times, reader.calendar, anonymous, frames)
+
+
+def respelled(events: pl.DataFrame, spellings: dict[str, dict[str, str]]) -> pl.DataFrame:
+    return events.with_columns(
+        pl.col(role).cast(pl.String).replace(names).cast(events.schema[role])
+        for role, names in spellings.items()
+    )
 
 
 def counted(events: pl.DataFrame) -> pl.DataFrame:
@@ -99,7 +139,7 @@ def with_users_as_read(events: pl.DataFrame, user_types: set[pl.DataType]) -> pl
     return events
 
 
-def read_groups(path: Path) -> dict[str, str]:
+def read_groups(path: Location) -> dict[str, str]:
     """A table of two columns: a category as the log has it, and the group that it joins."""
     source = open_table(path)
     if len(source.columns) != 2:
@@ -110,6 +150,7 @@ def read_groups(path: Path) -> dict[str, str]:
     groups: dict[str, str] = {}
     for frame, places in source.chunks(source.columns):
         for row, (category, group) in enumerate(zip(*map(as_names, frame), strict=True)):
+            category = category and unicodedata.normalize("NFC", category)
             if category and group and groups.setdefault(category, group) != group:
                 raise Invalid(f"{places.of(row)}: {category!r} is already in {groups[category]!r}")
     if not groups:
@@ -117,12 +158,25 @@ def read_groups(path: Path) -> dict[str, str]:
     return groups
 
 
+def _stray(times: pl.Series) -> datetime | None:
+    """The first or last time, if it lies years beyond all but a few, as 1970 does for "unknown"."""
+    stamps = times.to_physical().to_numpy()
+    low, high = np.quantile(stamps[:: len(stamps) // 100_000 + 1], [0.05, 0.95], method="nearest")
+    reach = max(5 * _YEAR, 5 * (high - low))
+    far = [
+        at
+        for at in (stamps.argmin(), stamps.argmax())
+        if not low - reach <= stamps[at] <= high + reach
+    ]
+    return times[int(far[0])] if far else None
+
+
 def _check_year(source: Source, column: str, times: pl.Series, calendar: Calendar) -> None:
     """Without years, a December and a January may be weeks or a year apart."""
     ends = pl.Series([times.min(), times.max()])
     spans_the_year = (ends.dt.year() == STAND_IN_YEAR).all() and list(ends.dt.month()) == [1, 12]
     if calendar.year is None and spans_the_year:
-        first = next(source.chunks([column])).frame.to_series().head(1).cast(pl.String)
+        first = next(source.cells(column)).head(1).cast(pl.String)
         if first.str.contains(r"^\w+\W+\w+( \d+:.*)?$").all():
             raise Invalid(
                 f"column {column!r} has dates in December and January but no years; "

@@ -4,7 +4,6 @@ import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +11,10 @@ import polars as pl
 from pyspark import RDD, StorageLevel
 from pyspark.sql import SparkSession
 
-from penchant.tables.parquet import CELLS_PER_READ, Parquet, flattened
+from penchant.errors import Invalid
+from penchant.tables.formats.nesting import Field, fields_of, flattened, name_fields
+from penchant.tables.formats.parquet import CELLS_PER_READ
+from penchant.tables.formats.vectors import vectors_in
 from penchant.tables.source import Chunk, Places, Source
 from penchant.training.spark.pieces import SparkPieces
 
@@ -30,7 +32,7 @@ def read_on_spark(
         return SparkPieces(source.on_executors(columns))
     context, reads = spark.sparkContext, source.reads(columns)
     cores = context.defaultParallelism
-    if isinstance(source, Parquet):
+    if source.reads_lazily:
         jobs = list(reads)
         rounds = -(-len(jobs) // (cores * _CHUNKS_PER_PARTITION))
         rdd = context.parallelize(jobs, max(min(cores * rounds, len(jobs)), 1))
@@ -44,11 +46,22 @@ def read_on_spark(
 class RemoteParquet(Source):
     """Parquet wherever Spark can reach it. Rows come to Python as Arrow, and are kept so."""
 
+    unit = "row"
+
     def __init__(self, spark: SparkSession, url: str) -> None:
-        super().__init__(Path(url))
+        super().__init__(url)
+        log = spark.sparkContext._jvm.org.apache.hadoop.fs.Path(url, "_delta_log")  # type: ignore[union-attr]
+        if log.getFileSystem(spark.sparkContext._jsc.hadoopConfiguration()).exists(log):
+            raise Invalid(f"{url} is a Delta table; give it as a path, or leave out --spark")
         self._table = spark.read.option("mergeSchema", "true").parquet(url)
         empty = cast(pl.DataFrame, pl.from_arrow(self._table.limit(0).toArrow()))
-        self._set_columns(flattened(empty.lazy(), self).collect_schema().names())
+        self._fields = name_fields(dict(fields_of(empty.schema)), self)
+        self.types = dict(flattened(empty.lazy(), self._fields).collect_schema())
+        self._set_columns(self.types)
+        if vectors := vectors_in(self):
+            raise Invalid(
+                f"{url} has the vector {vectors[0]!r}; give it as a path, or leave out --spark"
+            )
         self._chunks: RDD[Any] | None = None
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
@@ -66,7 +79,7 @@ class RemoteParquet(Source):
             )
             stored = ordered.sortWithinPartitions("file", "row").persist(StorageLevel.DISK_ONLY)
             self._chunks = stored.rdd
-        return self._chunks.map(partial(_unpack, list(columns)))
+        return self._chunks.map(partial(_unpack, {name: self._fields[name] for name in columns}))
 
 
 def _pack(batches: Iterator[Any]) -> Iterator[Any]:
@@ -100,7 +113,6 @@ def _can_take(held: list[pl.DataFrame], frame: pl.DataFrame) -> bool:
     return follows and sum(one.height for one in held) * frame.width <= CELLS_PER_READ
 
 
-def _unpack(columns: list[str], record: Any) -> Chunk:
-    rows = flattened(pl.read_ipc(bytes(record.frame)).lazy())
-    frame = rows.select(pl.selectors.by_name(columns)).collect()
+def _unpack(columns: dict[str, list[Field]], record: Any) -> Chunk:
+    frame = flattened(pl.read_ipc(bytes(record.frame)).lazy(), columns).collect()
     return Chunk(frame, Places(record.file, "row", np.arange(frame.height) + record.row + 1))

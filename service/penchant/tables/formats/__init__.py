@@ -1,0 +1,71 @@
+"""Opens a table by what its files hold, whatever their names."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import reduce
+
+from penchant.errors import Invalid
+from penchant.locations import Location
+from penchant.tables.formats.delimited import Delimited
+from penchant.tables.formats.folders import File, files_at
+from penchant.tables.formats.json_objects import JsonObjects
+from penchant.tables.formats.parquet import Parquet
+from penchant.tables.formats.text import TextFile
+from penchant.tables.formats.union import Union
+from penchant.tables.formats.vectors import Vectors, vectors_in
+from penchant.tables.formats.wabbit import Wabbit, sniff
+from penchant.tables.options import ReadOptions
+from penchant.tables.source import Source
+
+_UNREAD = {
+    b"PK\x03\x04": "a zip file or a workbook",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
+    b"ARROW1\0": "an Arrow file",
+    b"Obj\x01": "an Avro file",
+    b"SQLite format 3\0": "an SQLite database",
+}
+
+
+def open_table(
+    locations: Location | Sequence[Location], options: ReadOptions | None = None
+) -> Source:
+    """Files, folders and globs, here or on S3, as one table with their rows in that order."""
+    options = options or ReadOptions()
+    given = [locations] if isinstance(locations, str | os.PathLike) else locations
+    notes: list[str] = []
+    found = [file for location in given for file in files_at(location, notes)]
+    files = list({file.path.resolve(): file for file in found}.values())
+    parts = [reduce(Vectors, vectors_in(part := _open(file, options)), part) for file in files]
+    source = parts[0]
+    if len(files) > 1 or files[0].partition:
+        more = f" and {len(given) - 3} more" * (len(given) > 3)
+        path = ", ".join(map(str, given[:3])) + more
+        source = Union(path, parts, [file.partition for file in files])
+    source.options = options
+    source.notes += notes
+    return source
+
+
+def _open(file: File, options: ReadOptions) -> Source:
+    with file.path.open("rb") as stored:
+        magic = stored.read(16)
+    if magic.startswith(b"PAR1") and b"\x15" in magic[:8]:
+        return Parquet(file.name, file.path)
+    for sign, kind in _UNREAD.items():
+        if magic.startswith(sign):
+            raise Invalid(f"{file.name} is {kind}; save the table as CSV or Parquet")
+    text = TextFile(file.name, file.path, options.encoding)
+    if not text.head or text.head.isspace():
+        raise Invalid(f"{file.name} is empty")
+    if "\0" in text.head:
+        list(text.pieces())  # It refuses this, with the line.
+    if re.match(r"\s*(\{|\[\s*[{\]])", text.head):
+        return JsonObjects(text)
+    if not options.columns and (dialect := sniff(text.head)):
+        return Wabbit(text, is_libsvm=dialect == "libsvm")
+    table = Delimited(text, options)
+    if table.columns[0].startswith('{"'):
+        raise Invalid(f"{file.name}, line 1: each line must be one JSON object, with no text above")
+    return table

@@ -1,0 +1,180 @@
+"""CSV and TSV. polars reads RFC 4180, so rows that stray from it are first made to fit."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from penchant.errors import Invalid
+from penchant.model.compiled import Integers
+from penchant.tables.formats.header import find_header
+from penchant.tables.formats.text import LONGEST_ROW, TextFile
+from penchant.tables.options import ReadOptions
+from penchant.tables.source import Chunk, Source
+
+_END = "\x1e"  # A cell added to each row, since polars fills a short row in silence.
+_QUOTED, _NOTHING = r'"(?:[^"]|"")*"', r"[^\s\S]"
+_NO_QUOTES = "if quotes are plain text here, pass --no-quotes"
+
+
+class Delimited(Source):
+    def __init__(self, text: TextFile, options: ReadOptions) -> None:
+        super().__init__(text.name)
+        self._text, self._quotes, self.notes = text, options.quotes, text.notes
+        self.separator, self._header, self._above = find_header(text, options.columns)
+        self._counted = "--columns names" if options.columns else "the header has"
+        self._set_columns(self._header)
+        self.types = dict.fromkeys(self.columns, pl.String())
+        self.untyped.update(self.columns)
+        self._backslashes: bool | None = None  # Whether a quote in a cell is \", as Spark has it.
+
+        sep = rf"\x{ord(self.separator):02x}"
+        self._spaces = spaces = " " if self.separator == "\t" else " \t"
+        self._quoted = quoted = _NOTHING if options.quotes is False else _QUOTED
+        padded = f"[{spaces}]*{quoted}[{spaces}]*"
+        edge, inner = f'[^{sep}"{spaces}\r\n]', f"[^{sep}\n]*"
+        self._cell = f"(?:{padded}|[^{sep}]*){sep}"
+        self._blank = f'^(?:[{sep}{spaces}\r]|""(?:{sep}|\r?$))*$'
+        self._all_quoted = _row_of(quoted, sep)
+        self._standard = _row_of(f'{quoted}|(?:{edge}(?:[^{sep}"]*{edge})?)?', sep)
+        # A cell may start with a quotation, as `"red shoes" size 9` does, if it holds no separator.
+        unquoted = f'[{spaces}]*(?:{edge}{inner}|"[^{sep}"\n]*"[^{sep}"\n]{inner})?'
+        self._closed = _row_of(inner if options.quotes is False else f"{padded}|{unquoted}", sep)
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
+        for rows, numbers in self._rows():
+            self.fraction = self._text.fraction
+            yield Chunk(self._parse(rows, numbers, columns), self._places(numbers))
+
+    def _rows(self) -> Iterator[tuple[pl.Series, Integers]]:
+        """Standard rows, and the line on which each starts."""
+        held, first = pl.Series(dtype=pl.String), 1  # Lines that only later ones can explain.
+        blocks = self._text.blocks()
+        block = next(blocks, None)
+        while block is not None:
+            lines = pl.Series([block]).str.split(self._text.line_end).explode(empty_as_null=False)
+            above = min(max(self._above + 1 - first, 0), len(lines))
+            lines, first = pl.concat([held, lines[above:]]), first + above
+            is_plain = held.is_empty() and not any(mark in block for mark in f'"{self._spaces}')
+            block = next(blocks, None)
+            rows, starts, used = lines, np.arange(len(lines)), len(lines)
+            if not is_plain and not (standard := lines.str.contains(self._standard)).all():
+                rows, starts, used = self._joined(lines, standard, first, block is None)
+                rows = self._tidied(rows.str.strip_suffix("\r"))
+            rows = rows.str.strip_suffix("\r")
+            kept = (~rows.str.contains(self._blank)).to_numpy(writable=True)
+            if self.keeps_blank_rows:
+                solid = np.flatnonzero(kept).max(initial=-1) + 1
+                used = int(starts[solid]) if solid < len(rows) else used
+                for row in np.flatnonzero(~kept[:solid]).tolist():
+                    kept[row] = rows[row].count(self.separator) >= len(self._header) - 1
+            if len(self._header) > 1:  # Files that were joined end to end repeat their header.
+                kept &= (rows != self.separator.join(self._header)).to_numpy()
+            if kept.any():
+                yield rows.filter(kept), first + starts[kept]
+            held, first = lines[used:], first + used
+
+    def _joined(
+        self, lines: pl.Series, standard: pl.Series, first: int, is_last: bool
+    ) -> tuple[pl.Series, Integers, int]:
+        """The rows, the index of each one's first line, and how many lines they take up."""
+        text = self._unescaped(lines)
+        opening = (~standard & ~text.str.contains(self._closed)).arg_true().to_list()
+        if not opening:
+            return text, np.arange(len(text)), len(text)
+        closing = ('"' + text).str.contains(self._closed).arg_true().to_numpy()
+        fits = (text.str.count_matches(self.separator, literal=True) + 1).to_numpy()
+        fits = (fits == len(self._header)) & (len(self._header) > 1)
+        passes = fits | text.str.contains(self._blank).to_numpy()
+        rows, is_start, used = text.to_list(), np.ones(len(text), np.bool_), len(text)
+        for start in opening:
+            if not is_start[start]:
+                continue
+            at = np.searchsorted(closing, start, "right")
+            end = closing[at] + 1 if at < len(closing) else len(text)
+            could_be_rows = not self._quotes and fits[start] and passes[start:end].all()
+            if could_be_rows and self.separator == "\t" and (is_last or end > start + 1):
+                continue  # No cell holds a row's worth of tabs, so this quote is plain text.
+            if at == len(closing):
+                if is_last or sum(map(len, rows[start:])) > LONGEST_ROW:
+                    raise self._fault(first + start, f"a quote is never closed; {_NO_QUOTES}")
+                is_start[start:], used = False, start
+                break
+            if could_be_rows and not re.search(
+                rf'(?m)(^|[{self.separator}])"[^"\n]*"\r?($|[{self.separator}])', self._text.head
+            ):
+                raise self._fault(
+                    first + start,
+                    f"this quote and the one on line {first + end - 1} may enclose one cell; "
+                    f"if they do, pass --quotes, and {_NO_QUOTES}",
+                )
+            rows[start] = self._text.line_end.join(rows[start:end])
+            is_start[start + 1 : end] = False
+        starts, joined = np.flatnonzero(is_start), pl.Series(rows, dtype=pl.String).filter(is_start)
+        broken = joined.str.contains("\n", literal=True) & ~joined.str.contains(self._closed)
+        if broken.any():
+            problem = f"a quote is never closed, or its cell goes on after it; {_NO_QUOTES}"
+            raise self._fault(first + starts[broken.arg_true()[0]], problem)
+        return joined, starts, used
+
+    def _unescaped(self, lines: pl.Series) -> pl.Series:
+        """The first lines that are standard only one way show what a backslash means."""
+        marked = lines.filter(lines.str.contains(r"\"", literal=True))
+        escapes = {r"\\": "\\", r"\"": '""'}
+        if self._backslashes is None and len(marked):
+            without = marked.str.contains(self._standard).sum()
+            with_them = marked.str.replace_many(escapes).str.contains(self._standard).sum()
+            self._backslashes = None if with_them == without else with_them > without
+        if self._backslashes:
+            return lines.str.replace_many(escapes).zip_with(lines.str.contains(r'\\"'), lines)
+        return lines
+
+    def _tidied(self, rows: pl.Series) -> pl.Series:
+        """Without spaces around cells, and with stray quotes quoted."""
+        loose = (~rows.str.contains(self._standard)).arg_true()
+        cell = pl.element()
+        is_stray = cell.str.contains('"') & ~cell.str.contains(f"^{self._quoted}$")
+        quoted = pl.when(is_stray).then('"' + cell.str.replace_all('"', '""') + '"').otherwise(cell)
+        tidy = self._cells(rows.gather(loose)).list.eval(quoted).list.join(self.separator)
+        return rows.scatter(loose, tidy) if len(loose) else rows
+
+    def _cells(self, rows: pl.Series) -> pl.Series:
+        bare = pl.element().str.strip_suffix(self.separator).str.strip_chars(self._spaces)
+        return (rows + self.separator).str.extract_all(self._cell).list.eval(bare)
+
+    def _parse(self, rows: pl.Series, numbers: Integers, columns: Sequence[str]) -> pl.DataFrame:
+        width, ending = len(self._header), f"{self.separator}{_END}\n"
+        text = rows.extend_constant("", 1).str.join(ending).cast(pl.Binary).item()
+        place = {name: str(at) for at, name in enumerate(self._header)}
+        scan = pl.scan_csv(
+            (self.separator * width + "\n").encode() + text,
+            separator=self.separator,
+            new_columns=[str(at) for at in range(width + 1)],
+            infer_schema=False,
+            truncate_ragged_lines=True,
+        )
+        wanted = [pl.col(place[name]).alias(name) for name in columns]
+        frame = scan.select(*wanted, pl.col(str(width)).alias(_END)).collect(engine="in-memory")
+        uneven = frame.drop_in_place(_END).ne_missing(_END).arg_true()
+        if len(uneven):
+            self._check_widths(rows.gather(uneven), numbers[uneven.to_numpy()])
+        if b'"' in text and b'""' in text:  # Where every cell is quoted, "" is an empty cell.
+            is_value = (pl.all() != "") | ~pl.lit(rows.str.contains(self._all_quoted))
+            frame = frame.select(pl.when(is_value).then(pl.all()))
+        return frame
+
+    def _check_widths(self, rows: pl.Series, numbers: Integers) -> None:
+        """Only empty cells may follow the last column."""
+        cells, width = self._cells(rows), len(self._header)
+        beyond = cells.list.slice(width).list.join("").str.contains('[^"]')
+        for row in ((cells.list.len() < width) | beyond).arg_true().head(1):
+            problem = f"{self._counted} {width} cells, but this row has {len(cells[row])}"
+            raise self._fault(numbers[row], problem + f"; {_NO_QUOTES}" * ('"' in rows[row]))
+
+    def _fault(self, line: int, problem: str) -> Invalid:
+        return Invalid(f"{self.path}, line {line}: {problem}")
+
+
+def _row_of(cell: str, separator: str) -> str:
+    return f"^(?:{cell})(?:{separator}(?:{cell}))*\r?$"
