@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.api.test_shortcut import exchange, raw
-from tests.servers import Process, free_port, program, wait_for
+from tests.servers import Process, Service, free_port, program, wait_for
 
 pytest_plugins = ["tests.known_service"]
 
@@ -103,6 +103,11 @@ def check_refused_in_flat_memory(service, start, filler):
 @pytest.mark.parametrize("what", ENDLESS)
 def test_what_never_ends_gets_431_and_is_not_kept(known, what):
     check_refused_in_flat_memory(known, *ENDLESS[what])
+
+
+def test_a_learners_port_has_the_same_limit(tmp_path, running):
+    learner = running(Service(tmp_path / "registry", "learn")).wait_until()
+    check_refused_in_flat_memory(learner, *ENDLESS["one header"])
 
 
 @pytest.mark.parametrize(("excess", "status"), [(0, 200), (1, 431)])
