@@ -2,10 +2,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST := $(VENV)/peers/lowest
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+# The commit that `upgrade-test` upgrades from.
+RELEASED ?= b1208f2
 
-.PHONY: demo install test image-test lint bench lock
+.PHONY: demo install test image-test lowest-test upgrade-test lint bench lock
 
 demo: $(VENV)/.runtime
 	@exec $(BIN)/penchant demo $(ARGS)
@@ -18,6 +21,17 @@ test: $(VENV)/.dev
 
 image-test: $(VENV)/.dev
 	$(BIN)/pytest tests/deploy/image_check.py
+
+lowest-test: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct \
+		--requirements pyproject.toml --all-extras --editable .
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints locks/dev.txt \
+		hypothesis psutil pytest pytest-timeout
+	$(LOWEST)/bin/pytest --exitfirst @tests/deploy/lowest_tests.txt $(ARGS)
+
+upgrade-test: $(VENV)/.dev
+	RELEASED=$(RELEASED) $(BIN)/pytest tests/deploy/upgrade_check.py $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
