@@ -73,6 +73,7 @@ class Question {
     const { request, release = this.status.release } = this.#wording;
     const { route, method, body } = request;
     this.isSending = true;
+    byId("dialog-changes").hidden = true;
     this.#show({ progress: "Under way. It can no longer be cancelled." });
     try {
       await call(pathOf(this.status.name, route), { method, body, release }).catch((error) => {

@@ -18,7 +18,7 @@ export function showFreshness(feeds, main) {
     const feed = feeds[panel.dataset.feed];
     const own = trouble(feed);
     const parts = [
-      feed.isStale && `As of ${duration(feed.age)} ago.`,
+      feed.isStale && `As of ${duration(Math.ceil(feed.age))} ago.`,
       own && !feed.value && "This could not be loaded.",
       own && own !== outage && `${own} Trying again.`,
     ];

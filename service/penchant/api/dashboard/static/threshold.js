@@ -48,7 +48,7 @@ export function showThreshold(shown) {
 /** It ends where next to nothing is selected, but does not follow each wobble of that point. */
 function fitSlider() {
   const highest = curve?.thresholds[curve.selected.findIndex((share) => share < 0.003)] ?? 1;
-  if (highest > slider.max || highest < slider.max / 2.5) {
+  if (highest > slider.max || highest < slider.max / 2) {
     slider.max = AXIS_ENDS.find((end) => end >= highest);
   }
   slider.step = slider.max / STEPS;
