@@ -11,6 +11,7 @@ from penchant.model.model import Scorer
 from penchant.online import ownership
 from penchant.online.learner import Learner
 from penchant.online.status import problems
+from penchant.online.wire import unseal
 from tests.faults.shop import Shop, probe, step_until
 from tests.faults.test_damaged_log import record, submit
 from tests.servers import wait_for
@@ -37,7 +38,7 @@ def learn(shop, events):
 
 
 def has_marks(shop):
-    return any(shop.folder.glob("shop/marks/*"))
+    return (claim := shop.log.claim()) and unseal(claim, ownership.Claim).marks
 
 
 def copy_of(shop, folder, **settings):
@@ -114,7 +115,9 @@ def test_a_log_that_lost_its_claim_stays_with_its_owner(
         staging, older = copy_of(shop, tmp_path / "staging"), client.get(CLAIM)
         owner = follower_of(shop)
         other = Shop(tmp_path / "other", redis_server.url).create()
-        refused = [follower_of(other), *[follower_of(staging)][: fault == "emptied"]]
+        refused = [follower_of(other)]
+        if fault == "emptied":  # An older claim fits the copy too, until the leader's next mark.
+            refused.append(follower_of(staging))
         client.flushall() if fault == "emptied" else client.set(CLAIM, older)
         learn(shop, 5)
         assert submit(owner) is None

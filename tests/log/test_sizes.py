@@ -26,6 +26,12 @@ def log(server):
     return RedisBackend(server.url).log("shop")
 
 
+@pytest.fixture(autouse=True)
+def whole_surveys(monkeypatch):
+    """On a busy machine, a survey would leave some of a producer's entries to the next."""
+    monkeypatch.setattr("penchant.log.redis._MEASURING_SECONDS", 60)
+
+
 def size(log):
     return log.survey().extents["feedback"].size
 

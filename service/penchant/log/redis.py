@@ -130,9 +130,11 @@ class RedisLog:
 
     def survey(self) -> Survey:
         keys = self._keys("state", "lease", "head", *_with_sizes(SURVEYED))
-        deadline, unmeasured = time.monotonic() + _MEASURING_SECONDS, True
-        while unmeasured and time.monotonic() < deadline:
+        deadline = time.monotonic() + _MEASURING_SECONDS
+        while True:
             now, ahead, head, leased, unmeasured, streams = self._backend.run(scripts.SURVEY, keys)
+            if not unmeasured or time.monotonic() > deadline:
+                break
         extents = {
             stream: Extent(_position(last), added, size)
             for stream, (last, added, size) in zip(SURVEYED, streams, strict=True)

@@ -100,11 +100,13 @@ class Ownership:
         return self._log.claim()
 
     def _awaits_mark(self, stored: bytes, claim: Claim) -> bool:
+        """Ask the leader for a mark that no earlier copy can hold; true while it may yet come."""
         asked, since = self._asked = self._asked or (claim, time.monotonic())
-        if claim != asked or not claim.marks or time.monotonic() - since > _ANSWER_SECONDS:
+        if claim != asked or time.monotonic() - since > _ANSWER_SECONDS:
             return False
         self._log.swap_claim(stored, seal(replace(claim, wants_mark=True)))
-        return self._log.survey().leased
+        # A log without marks may have a leader of Penchant 0.1, which would never answer.
+        return bool(claim.marks) and self._log.survey().leased
 
     def _bears_out(self, claim: Claim) -> bool:
         # A listing may be cached, so it only serves to find a mark that is later than the log's.
