@@ -12,27 +12,14 @@ from hypothesis import strategies as st
 from penchant.errors import Invalid
 from penchant.model.learning import UNLABELLED
 from penchant.model.spec import Feature
-from penchant.tables import columns
 from penchant.tables.examples import Choices, Examples
-from penchant.tables.formats import open_table, parquet
+from penchant.tables.formats import open_table
 from penchant.tables.formats import text as text_files
 from penchant.tables.kinds import infer_kind
 from penchant.tables.packing import pack_frame
 
 CLEAN = "city,price,label_food\nParis,1.5,1\n北京,,0\n"
 ROWS = [{"city": "Paris", "price": 1.5}, {"city": "北京"}]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, declared=None, **choices):
-        path = tmp_path / "table"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        batch = Examples(path, Choices(**choices), declared).read()
-        rows = batch.rows()
-        return [rows.features(row) for row in range(rows.size)], batch.labels.tolist()
-
-    return read
 
 
 @pytest.mark.parametrize(
@@ -85,13 +72,6 @@ SAVERS = {
     ),
     "parquet": lambda rows: as_parquet(as_text(rows)),
 }
-
-
-@pytest.fixture
-def small_chunks(monkeypatch):
-    monkeypatch.setattr(columns, "SAMPLE_ROWS", 2)
-    monkeypatch.setattr(parquet, "CELLS", 2)
-    monkeypatch.setattr(text_files, "BLOCK_BYTES", 8)
 
 
 @pytest.mark.parametrize("saver", SAVERS)

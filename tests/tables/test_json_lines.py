@@ -103,3 +103,49 @@ def test_a_comment_above_the_objects_does_not_make_them_csv(path):
 def test_objects_without_names_are_no_table(path):
     with pytest.raises(Invalid, match="has no named columns"):
         read(path, "{}", "{}")
+
+
+NESTED = [
+    {"properties": {"category": "food", "price": {"net": 1.5}}, "label_y": 1},
+    {"properties": {"category": "film", "price": None}, "label_y": 0},
+    {"properties": None, "label_y": 0},
+]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\n".join(map(json.dumps, NESTED)),
+        json.dumps(NESTED),
+        json.dumps(NESTED, indent=2),
+        "\r\n".join(json.dumps(row, indent=1) for row in NESTED),
+    ],
+    ids=["lines", "array", "indented array", "indented objects"],
+)
+@pytest.mark.usefixtures("small_chunks")
+def test_a_nested_field_is_a_column_in_every_layout(table, text):
+    source = table(text)
+    wanted = ["properties.category", "properties.price.net", "label_y"]
+    rows = [row for frame, _ in source.chunks(wanted) for row in frame.rows()]
+    assert rows == [("food", 1.5, 1), ("film", None, 0), (None, None, 0)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('[\n{"a": 1},\n{"a": 2}', "line 3: each item must be one JSON object"),
+        ('[\n{"a": 1},\n7]', "line 3: each item must be one JSON object"),
+        ('{"a": {"0": 1, "1": 2}, "label_y": {"0": 1, "1": 0}}', "an object for each row"),
+        ('{"data": [{"a": 1}, {"a": 2}]}', "an object for each row"),
+    ],
+)
+def test_json_that_is_no_list_of_rows_is_refused(table, text, message):
+    with pytest.raises(Invalid, match=message):
+        table(text)
+
+
+def test_rows_with_new_names_give_chunks_of_only_those_columns(table):
+    source = table("\n".join(json.dumps({f"n{row}": row, "label_y": 1}) for row in range(6000)))
+    frames = [frame for frame, _ in source.chunks(source.columns)]
+    assert sum(frame.height * frame.width for frame in frames) < 6000**2 / 4
+    assert sum(cells.sum() for frame in frames for cells in frame) == sum(range(6000)) + 6000

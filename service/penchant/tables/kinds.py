@@ -33,6 +33,10 @@ def infer_kind(cells: pl.Series) -> Kind | None:
     text = as_tokens(cells).drop_nulls()
     numbers = text.cast(pl.Float64, strict=False)
     if not numbers.is_finite().fill_null(False).all():
+        first = text.head(1000)  # They spare most columns of tokens the rest.
+        is_word = first.str.contains("(?i)[a-df-z]") & ~first.str.contains("(?i)^(true|false)$")
+        if (is_word & ~is_gap(first)).sum() > _most_strays(len(text)):
+            return "token"
         if not text.str.contains(r"^[^a-df-zA-DF-Z]*\d[^a-df-zA-DF-Z]*$").any():
             return None if is_gap(text.unique()).all() else "token"
         text = text.filter(~is_gap(text))
@@ -41,13 +45,17 @@ def infer_kind(cells: pl.Series) -> Kind | None:
         marked = numbers.is_null() & text.str.contains(_NUMBER_WITH_MARKS)
         marked &= text.str.count_matches(".", literal=True) < 2
         strays = (numbers.is_null() & ~marked).sum()
-        if strays > max(_STRAY_SHARE * len(text), len(text) > 10):
+        if strays > _most_strays(len(text)):
             return "token"
         if marked.any() and not _named_as_id(cells.name):
             return "number"
     if text.str.contains(r"^(0\d+|\+\d{9,})$").any():
         return "token"
     return _kind_of_numbers(cells.name, numbers.drop_nulls())
+
+
+def _most_strays(cells: int) -> float:
+    return max(_STRAY_SHARE * cells, cells > 10)
 
 
 def has_fractions_or_gaps(text: pl.Series) -> bool:

@@ -16,6 +16,7 @@ from penchant.tables.cells import as_tokens, from_values, is_gap
 from penchant.tables.source import Places
 
 _SEPARATORS = "|;,"
+_ITEM = r"""'[^']*'|"[^"]*"|[-\d.]+"""
 _TRIED = 200  # Cells of a column.
 _UNKNOWN = "\0"  # No file can hold this token.
 
@@ -85,8 +86,8 @@ def _literal(cell: str) -> list[Any] | None:
         pass
     with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         # numpy prints no commas, and Python would join its strings.
-        is_numpy = re.fullmatch(r"\[(\s*('[^']*'|[-\d.]+)(?=[\s\]]))+\s*\]", cell)
-        items = re.findall(r"'[^']*'|[-\d.]+", cell)
+        is_numpy = re.fullmatch(rf"\[(\s*(?:{_ITEM})(?=[\s\]]))+\s*\]", cell)
+        items = re.findall(_ITEM, cell)
         found = ast.literal_eval(f"[{','.join(items)}]" if is_numpy else cell)
         return found if isinstance(found, list) else None
     return None

@@ -30,33 +30,34 @@ def pack_frame(frame: pl.DataFrame, rows: int) -> Rows:
     numbers = np.empty((sorts.count(_NUMBER), rows))
     lengths = np.empty((len(sorts) - len(numbers), rows), np.int32)  # Of a token or of a list.
     plan = np.zeros((len(columns), 6), np.int64)
-    texts: list[bytes] = []
-    items = [np.empty(0, np.int32)]
+    names = [cells.name.encode() for cells in columns]
+    size = sum(map(len, names))  # The names come first in the text, and then the tokens.
+    tokens, items = [pl.Series(dtype=pl.String)], [np.empty(0, np.int32)]
     token_lengths = iter(_lengths(frame.select(pl.col(pl.String))))
-    size = room = item_count = number_slot = length_slot = 0
-    for column, cells, sort in zip(plan, columns, sorts, strict=True):
-        name, text = cells.name.encode(), b""
-        if sort == _NUMBER:
-            slot, number_slot = number_slot, number_slot + 1
-            numbers[slot] = cells.to_numpy()
-        else:
-            slot, length_slot = length_slot, length_slot + 1
-            if sort == _LIST:
-                lists = cells.list.drop_nulls()
-                lengths[slot] = lists.list.len().fill_null(0).to_numpy()
-                tokens = lists.explode(empty_as_null=False, keep_nulls=False)
-                items.append(_lengths(tokens.to_frame())[0])
-            else:
-                tokens, lengths[slot] = cells, next(token_lengths)
-            text = tokens.str.join("").cast(pl.Binary).item()
-        column[:] = sort, slot, size, size + len(name), size + len(name), item_count
-        item_count += len(items[-1]) if sort == _LIST else 0
-        size += len(name) + len(text)
+    name_start = room = item_count = number_slot = length_slot = 0
+    for column, cells, sort, name in zip(plan, columns, sorts, names, strict=True):
+        slot = number_slot if sort == _NUMBER else length_slot
+        column[:] = sort, slot, name_start, name_start + len(name), size, item_count
+        name_start += len(name)
         room += (rows - cells.null_count()) * (HEADER_BYTES + len(name) + NUMBER_BYTES)
-        texts += [name, text]
+        if sort == _NUMBER:
+            numbers[slot], number_slot = cells.to_numpy(), slot + 1
+            continue
+        if sort == _LIST:
+            lists = cells.list.drop_nulls()
+            lengths[slot] = lists.list.len().fill_null(0).to_numpy()
+            cells = lists.explode(empty_as_null=False, keep_nulls=False)
+            items.append(_lengths(cells.to_frame())[0])
+            item_count += len(cells)
+        else:
+            lengths[slot] = next(token_lengths)
+        size += int((items[-1] if sort == _LIST else lengths[slot].clip(0)).sum())
+        tokens.append(cells)
+        length_slot += 1
+    text = pl.concat(tokens, rechunk=False).str.join("").cast(pl.Binary).item()
     out = np.empty(room + size + HEADER_BYTES * (rows + item_count), np.uint8)
     offsets = np.zeros(rows + 1, np.int64)
-    joined = np.frombuffer(b"".join(texts), np.uint8)
+    joined = np.frombuffer(b"".join([*names, text]), np.uint8)
     _pack(plan, numbers, lengths, np.concatenate(items), joined, out, offsets)
     data = out[: offsets[-1]]
     data.flags.writeable = False

@@ -1,6 +1,7 @@
 """A column of times as UTC, read one way for the whole table."""
 
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -230,6 +231,13 @@ def _in_utc(times: pl.Series, zone: str) -> pl.Series:
     if getattr(times.dtype, "time_zone", None) is None:
         local = times.cast(pl.Datetime("us"))
         times = local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        if (
+            times.null_count() > local.null_count()
+        ):  # Where clocks skip midnight, a day starts at 1.
+            starts = local.set(local != local.dt.truncate("1d"), None) + timedelta(hours=1)
+            times = times.fill_null(
+                starts.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+            )
     return times.dt.convert_time_zone("UTC").cast(UTC_TIME)
 
 

@@ -35,20 +35,22 @@ def open_table(
     options = options or ReadOptions()
     given = [locations] if isinstance(locations, str | os.PathLike) else locations
     notes: list[str] = []
-    found = [file for location in given for file in files_at(location, notes)]
-    files = list({file.path.resolve(): file for file in found}.values())
-    parts = [reduce(Vectors, vectors_in(part := _open(file, options)), part) for file in files]
-    source = parts[0]
-    if len(files) > 1 or files[0].partition:
-        more = f" and {len(given) - 3} more" * (len(given) > 3)
-        path = ", ".join(map(str, given[:3])) + more
-        source = Union(path, parts, [file.partition for file in files])
+    found = [file for location in given for file in files_at(location, len(given) == 1, notes)]
+    files = {file.path.resolve(): file for file in found}.values()
+    opened = [(part, file.partition) for file in files if (part := _open(file, options))]
+    path = ", ".join(map(str, given[:3])) + f" and {len(given) - 3} more" * (len(given) > 3)
+    if not opened:
+        raise Invalid(f"{path} is empty")
+    parts = [reduce(Vectors, vectors_in(part), part) for part, _ in opened]
+    partitions = [partition for _, partition in opened]
+    source = Union(path, parts, partitions) if parts[1:] or partitions[0] else parts[0]
     source.options = options
     source.notes += notes
     return source
 
 
-def _open(file: File, options: ReadOptions) -> Source:
+def _open(file: File, options: ReadOptions) -> Source | None:
+    """None for an empty file, as Spark leaves among its parts."""
     with file.path.open("rb") as stored:
         magic = stored.read(16)
     if magic.startswith(b"PAR1") and b"\x15" in magic[:8]:
@@ -57,11 +59,11 @@ def _open(file: File, options: ReadOptions) -> Source:
         if magic.startswith(sign):
             raise Invalid(f"{file.name} is {kind}; save the table as CSV or Parquet")
     text = TextFile(file.name, file.path, options.encoding)
-    if not text.head or text.head.isspace():
-        raise Invalid(f"{file.name} is empty")
+    if re.fullmatch(r"\s*(\[\s*\]\s*)?", text.head):
+        return None
     if "\0" in text.head:
         list(text.pieces())  # It refuses this, with the line.
-    if re.match(r"\s*(\{|\[\s*[{\]])", text.head):
+    if re.match(r"\s*(\{|\[\s*\{)", text.head):
         return JsonObjects(text)
     if not options.columns and (dialect := sniff(text.head)):
         return Wabbit(text, is_libsvm=dialect == "libsvm")

@@ -26,7 +26,7 @@ class File(NamedTuple):
     partition: dict[str, str | None]  # The columns that folders such as `day=2026-01-31` give.
 
 
-def files_at(location: Location, notes: list[str]) -> list[File]:
+def files_at(location: Location, is_alone: bool, notes: list[str]) -> list[File]:
     root = fetched(location)
     paths = [root] if root.exists() else sorted(map(Path, glob.glob(str(root), recursive=True)))  # noqa: PTH207
     if not paths:
@@ -35,7 +35,7 @@ def files_at(location: Location, notes: list[str]) -> list[File]:
     for path in paths:
         if path != root and path.name[0] == "_":
             continue
-        if path.is_dir() or path != root:
+        if path.is_dir() or path != root or not is_alone:
             _check_whole(path, location)
         if not path.is_dir() and not path.is_file():
             raise Invalid(f"{path} is a pipe or device; save it as a file")
@@ -56,7 +56,7 @@ def _check_whole(path: Path, location: Location) -> None:
 
 
 def _parts(folder: Path, name: Location, notes: list[str]) -> list[tuple[Path, dict[str, Any]]]:
-    """Without markers such as _SUCCESS, and without the empty parts that Spark leaves."""
+    """Without markers such as _SUCCESS and .crc."""
     if (folder / _DELTA_LOG).is_dir():
         return _live_parts(folder, name)
     for inner in folder.rglob(_DELTA_LOG):
@@ -64,9 +64,7 @@ def _parts(folder: Path, name: Location, notes: list[str]) -> list[tuple[Path, d
     files = [
         file
         for file in sorted(folder.rglob("*"))
-        if not any(part[0] in "._" for part in file.relative_to(folder).parts)
-        and file.is_file()
-        and file.stat().st_size
+        if not any(part[0] in "._" for part in file.relative_to(folder).parts) and file.is_file()
     ]
     parquet, text = (
         [one for one in files if kind.fullmatch(one.name)] for kind in (_PARQUET, _TEXT)

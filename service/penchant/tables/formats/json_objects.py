@@ -4,6 +4,7 @@ A first pass finds every field and its type. Where each line is an object and ea
 type that polars has, polars then reads the file. Otherwise Python's `json` does.
 """
 
+import contextlib
 import itertools
 import json
 import re
@@ -36,7 +37,8 @@ _PYTHON_TYPES: dict[pl.DataType, Any] = {
 }
 _NAN = re.compile(r'NaN(?<=[^\\ :,\[{]": NaN)')  # After a name, so never inside text.
 _BETWEEN, _BETWEEN_ITEMS = re.compile(r"\s*"), re.compile(r"[\s,]*")
-_SURVEYED_ROWS = 2000  # At a time.
+_FIRST_ROWS, _SURVEYED_ROWS = 200, 2000
+_decode_row = msgspec.json.Decoder(Row).decode
 
 
 class JsonObjects(Source):
@@ -72,9 +74,12 @@ class JsonObjects(Source):
         fields = {name: self._fields[name] for name in columns}
         if self._is_regular:
             schema = _schema({field: self._types[field] for [field] in fields.values()})
-            for block, first in self._blocks():
-                frame = flattened(pl.read_ndjson(block.encode(), schema=schema).lazy(), fields)
-                yield Chunk(rows := frame.collect(), self._places(first + np.arange(rows.height)))
+            for block, places in self._blocks():
+                try:
+                    rows = pl.read_ndjson(block.encode(), schema=schema)
+                except pl.exceptions.ComputeError:
+                    raise Invalid(f"{self.path}: each line must be one JSON object") from None
+                yield Chunk(flattened(rows.lazy(), fields).collect(), places)
             return
         most = rows_per_chunk(len(columns), self._values / self._rows if self.is_sparse else 1e9)
         for objects, places in self._objects(most):
@@ -86,35 +91,37 @@ class JsonObjects(Source):
             ]
             yield Chunk(pl.DataFrame(cells, height=len(objects)), places)
 
-    def _blocks(self) -> Iterator[tuple[str, int]]:
-        """Whole lines without blank ones around them, and the number of the first."""
+    def _blocks(self) -> Iterator[tuple[str, Places]]:
+        """Whole lines, without the blank ones at the end."""
         first = 1
         for block in self._text.blocks():
-            self.fraction = self._text.fraction
-            if lines := block.strip():
-                yield _NAN.sub("null", lines), first + block.count("\n", 0, block.find(lines[0]))
-            first += block.count("\n") + 1
+            self.fraction, lines = self._text.fraction, block.rstrip()
+            size = lines.count("\n") + 1
+            if lines:
+                yield _NAN.sub("null", lines), self._places(np.arange(first, first + size))
+            first += size + block.count("\n", len(lines))
 
     def _survey_lines(self) -> bool:
         """Whether the file is regular. Only a block that has something new is looked at closely."""
         if self._text.head.lstrip().startswith("["):
             return False
         check = msgspec.json.Decoder(_struct({}))
-        for block, first in self._blocks():
-            try:
-                try:
-                    size = len(check.decode_lines(block))
-                except msgspec.ValidationError:
-                    rows = msgspec.json.Decoder(Row).decode_lines(block)
-                    self._survey(rows, self._places(first + np.arange(size := len(rows))))
+        try:
+            for block, places in self._blocks():
+                size = 0
+                for most in (_FIRST_ROWS, None, 0):  # The first rows usually show all that is new.
+                    with contextlib.suppress(msgspec.ValidationError):
+                        size = len(check.decode_lines(block))
+                        break
+                    lines = block.split("\n")[:most]
+                    self._survey(list(map(_decode_row, lines)), places)
                     if self._has_many_fields():
                         return False
                     check = msgspec.json.Decoder(_struct(self._python_types()))
-                    check.decode_lines(block)
-            except (ValueError, msgspec.DecodeError, Invalid, RecursionError):
-                return False
-            if size != block.count("\n") + 1 or "\n\n" in block:
-                return False
+                if size != len(places.numbers):
+                    return False
+        except (ValueError, msgspec.DecodeError, Invalid, RecursionError):
+            return False
         return True
 
     def _has_many_fields(self) -> bool:

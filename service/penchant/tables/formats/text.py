@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import gzip
+import itertools
 import lzma
 import re
 import zlib
@@ -50,17 +51,19 @@ class TextFile:
 
     def pieces(self) -> Iterator[str]:
         """All the text, cut anywhere."""
-        decoder, line = codecs.getincrementaldecoder(self._encoding)(), 1
+        decoder, done = codecs.getincrementaldecoder(self._encoding)(), 0
         try:
             for block in self._bytes(BLOCK_BYTES):
                 piece = decoder.decode(block)
                 if "\0" in piece:
                     raise UnicodeDecodeError("", block, block.find(b"\0"), 0, "")
-                yield piece.removeprefix("\ufeff") if line == 1 else piece
-                line += piece.count(self.line_end)
+                yield piece if done else piece.removeprefix("\ufeff")
+                done += 1
             decoder.decode(b"", final=True)
         except UnicodeError as error:
-            line += getattr(error, "object", b"")[: getattr(error, "start", 0)].count(b"\n")
+            last = getattr(error, "object", b"")[: getattr(error, "start", 0)]
+            before = itertools.chain(itertools.islice(self._bytes(BLOCK_BYTES), done), [last])
+            line = 1 + sum(block.count(self.line_end.encode()) for block in before)
             raise Invalid(
                 f"{self.name}, line {line}: this is not {self._encoding.replace('_', '-')} text; "
                 "name the file's encoding with --encoding, such as cp1252 or utf-16-le"

@@ -23,8 +23,13 @@ _BEFORE_BAR = (
     rf"^\s*(?:(?P<label>{_LABEL})\s+)?(?:(?P<importance>{_NUMBER})\s+)?(?:{_NUMBER}\s+)?"
     r"(?:'(?P<id>[^\s|]*)\s*|(?P<tag>[^\s|]+))?$"
 )
-_LIBSVM_LINE = re.compile(rf"\s*{_LABEL}?(\s+qid:\d+)?(\s+\d+:\S+)+\s*(#.*)?")
-_WABBIT_LINE = re.compile(rf"\s*({_NUMBER}[,:\d.]*\s*){{0,3}}('\S*\s*|\S*)\|\S*[ \t]+[^\s|].*")
+_LIBSVM_LINE = re.compile(rf"\s*{_LABEL}?(\s+qid:\d+)?\s+\d+:{_NUMBER}(\s+\d+:|\s*#|\s*$)")
+_NAMESPACES = r"\|[^\s|]*\s+[^\s|][^|]*(\s\|[^|]*)*"
+_WABBIT_STARTS = [  # Without a label, a line must show otherwise that it is no header with bars.
+    rf"({_NUMBER}[,:\d.]*(\s+|(?=\|))){{1,3}}[^\s|]*\s*",
+    *(r"'\S*\s*", r"[^\s|]*(?=.*[:=])", r"(?=\|[^|]*$)"),
+]
+_WABBIT_LINE = re.compile(rf"\s*({'|'.join(_WABBIT_STARTS)}){_NAMESPACES}")
 _TERM = r"^(?<name>[^:=]+)(?:=(?<text>[^:]*))?(?::(?<number>.*))?$"
 _LABEL_COLUMN, _WEIGHT_COLUMN, _WORDS = "label", "importance", "words"
 
@@ -32,11 +37,15 @@ _LABEL_COLUMN, _WEIGHT_COLUMN, _WORDS = "label", "importance", "words"
 def sniff(head: str) -> str | None:
     """`libsvm`, `wabbit` or neither, by the first line, which in CSV would be a header."""
     lines = [line for line in head[:65536].splitlines() if line.strip() and line[0] != "#"][:20]
-    lines = [line for line in lines if not re.fullmatch(rf"\s*{_LABEL}\s*(\|\S*\s*)?", line)]
-    if lines and _LIBSVM_LINE.fullmatch(lines[0]):
-        return "libsvm"
-    is_header = lines and re.match(r"\s*[^\s\d'|+.-]", lines[0]) and not re.search("[:=]", lines[0])
-    return "wabbit" if lines and not is_header and _WABBIT_LINE.fullmatch(lines[0]) else None
+    bare = rf"\s*{_LABEL}(\s+qid:\d+)?\s*(\|\S*\s*)?"
+    first = next((line[:2000] for line in lines if not re.fullmatch(bare, line)), "")
+    return (
+        "libsvm"
+        if _LIBSVM_LINE.match(first)
+        else "wabbit"
+        if _WABBIT_LINE.fullmatch(first)
+        else None
+    )
 
 
 class Wabbit(Source):
