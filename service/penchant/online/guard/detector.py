@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from penchant.model.compiled import Floats, Integers
 from penchant.online.examples import SettledBlock
 from penchant.online.guard import expectation, silences
-from penchant.online.guard.expectation import CLICKS, DELAY_BINS, OCTAVES, TOTAL
-from penchant.online.guard.silences import CELL_COLUMNS, CELLS, RUN_COLUMNS, SCALES
+from penchant.online.guard.cusum import FINDING_COLUMNS, LOST, RUN_COLUMNS, SUMS
+from penchant.online.guard.expectation import CLICKS, CLUMPED, OCTAVES, TOTAL
+from penchant.online.guard.silences import CELLS, SCALES
 from penchant.online.guard.state import ALL, Guard, Stretch
 
 # An impression that would have had less of its clicks in a silence is learned as it is.
@@ -48,11 +49,11 @@ class Detector:
         subjects = len(self.subjects)
         self._history = np.frombuffer(guard.history).reshape(subjects, OCTAVES + 1, 2)
         self._arrived = np.frombuffer(guard.arrived)
-        self._cells = np.frombuffer(guard.cells, np.float32).reshape(-1, CELLS, len(CELL_COLUMNS))
+        self._cells = np.frombuffer(guard.cells, np.float32).reshape(-1, CELLS, len(SUMS))
         self._runs = np.frombuffer(guard.runs).reshape(-1, RUN_COLUMNS)
         self._batches = np.frombuffer(guard.batches)
-        self._work = np.zeros((3, CELLS))
-        self._found = np.zeros((_FINDINGS_PER_RUN * len(self._runs), silences.FINDING_COLUMNS))
+        self._work = np.zeros((2, CELLS))
+        self._found = np.zeros((_FINDINGS_PER_RUN * len(self._runs), FINDING_COLUMNS))
 
     def evidence(self, settled: SettledBlock) -> Evidence:
         served, categories = settled.block.categories, self.subjects[1:]
@@ -64,7 +65,7 @@ class Detector:
         labels = _matrix(settled.labels, len(categories), np.uint8)
         tally = np.zeros(self._history.shape)
         expectation.count_labels(bits, self._columns[served], labels, tally)
-        delays = np.maximum(np.array(settled.delays, np.float64) / settled.window, 0)
+        delays = np.array(settled.delays, np.float64) / settled.window
         return Evidence(tally, np.array(settled.clicked, np.int64), delays)
 
     def expected(self, evidence: Evidence) -> Floats:
@@ -79,26 +80,16 @@ class Detector:
         guard = self._guard
         self._follow(settled)
         before, guard.newest = guard.newest, max(guard.newest, settled.stamp)
-        count = silences.scan(
-            self._cells,
-            self._runs,
-            self._batches,
-            self._arrived,
-            float(settled.window),
-            float(before),
-            float(guard.newest),
-            self.expected(evidence),
-            evidence.clicks,
-            evidence.categories,
-            evidence.delays,
-            self._work,
-            self._found,
-        )
+        rings = self._cells, self._runs, self._batches, self._arrived, float(settled.window)
+        block = float(guard.newest), self.expected(evidence), evidence.clicks
+        each_click = evidence.categories, evidence.delays
+        silences.turn_rings(*rings, float(before), *block, *each_click, self._work)
+        count = silences.find(*rings, *block, self._work, self._found)
         lost: list[Stretch] = []
         suspect: list[Stretch] = []
         for subject, by_arrival, verdict, start, end in self._found[:count].tolist():
             stretch = Stretch(self.subjects[int(subject)], bool(by_arrival), start, end)
-            (lost if verdict == silences.LOST else suspect).append(stretch)
+            (lost if verdict == LOST else suspect).append(stretch)
         return lost, suspect
 
     def affects(self, stretch: Stretch, stamp: int) -> bool:
@@ -116,7 +107,8 @@ class Detector:
         guard = self._guard
         passed = max(settled.stamp - guard.remembered, 0) / settled.window
         guard.remembered = settled.stamp
-        expectation.remember(self._history, self._arrived, evidence.tally, evidence.delays, passed)
+        delays = np.sort(evidence.delays)
+        expectation.remember(self._history, self._arrived, evidence.tally, delays, passed)
 
     def restart_categories(self) -> None:
         """While all clicks are missing, their absence says nothing about any one category."""
@@ -149,9 +141,9 @@ class Detector:
         kept = dict(zip((ALL, *guard.categories), old, strict=False))  # A new guard has none.
         history = [kept.get(subject, np.zeros(old.shape[1:])) for subject in self.subjects]
         guard.history = bytearray(np.array(history).data)
-        guard.arrived = guard.arrived or _zeros(DELAY_BINS + 1)
+        guard.arrived = guard.arrived or _zeros(CLUMPED + 1)
         guard.batches = guard.batches or _zeros(len(silences.BATCH_COLUMNS))
-        guard.cells = _zeros(rings, CELLS, len(CELL_COLUMNS), item_bytes=4)
+        guard.cells = _zeros(rings, CELLS, len(SUMS), item_bytes=4)
         guard.runs = _zeros(rings + len(self.subjects), RUN_COLUMNS)
         guard.categories = categories
         guard.outages = {one: own for one, own in guard.outages.items() if one in self.subjects}

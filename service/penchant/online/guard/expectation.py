@@ -12,7 +12,11 @@ from penchant.model.learning import UNLABELLED
 OCTAVES = 12
 TOTAL = OCTAVES  # The row after the octaves.
 LABELS, CLICKS = range(2)
-DELAY_BINS = 80  # Quarter octaves, from the window down to a millionth of it.
+# `arrived[i]` counts the clicks whose delay ended by the start of bin i. The bins are quarter
+# octaves, from a millionth of the window up to it. The count of all clicks follows them, and then
+# the sum, over clicks, of how many on the same block came at the same instant.
+_DELAY_BINS = 80
+ARRIVED, CLUMPED = _DELAY_BINS, _DELAY_BINS + 1
 
 _REMEMBERED_CLICKS, _REMEMBERED_WINDOWS = 300, 2  # History fades no faster than either.
 _DOUBT = 5  # After n clicks, only n / (n + 5) of their rate is counted on.
@@ -65,14 +69,14 @@ def expect(history: Floats, tally: Floats, expected: Floats) -> None:
 @step
 def _bin_position(delay: float) -> float:
     """Where a delay, as a share of the window, lies among the bins."""
-    return max(DELAY_BINS + 4 * math.log2(delay), 0.0) if delay > 0 else 0.0
+    return max(_DELAY_BINS + 4 * math.log2(delay), 0.0) if delay > 0 else 0.0
 
 
 @kernel
 def remember(
     history: Floats, arrived: Floats, tally: Floats, delays: Floats, windows_passed: float
 ) -> None:
-    """Add a learned block. `arrived[i]` counts the clicks whose delay ended by bin i's start."""
+    """Add a learned block, whose `delays` are in order."""
     for subject in range(len(tally)):
         clicks = tally[subject, TOTAL, CLICKS]
         kept = math.exp(-min(clicks / _REMEMBERED_CLICKS, windows_passed / _REMEMBERED_WINDOWS))
@@ -82,16 +86,19 @@ def remember(
                 history[subject, row, column] += tally[subject, row, column]
         for edge in range(len(arrived) if subject == 0 else 0):
             arrived[edge] *= kept
-    for delay in delays:
-        for edge in range(min(int(_bin_position(delay)) + 1, DELAY_BINS), len(arrived)):
+    clump = 0
+    for click in range(len(delays)):
+        clump = clump + 1 if click and delays[click] == delays[click - 1] else 1
+        arrived[CLUMPED] += 2 * clump - 1  # The odd numbers add up to the square.
+        for edge in range(min(int(_bin_position(delays[click])) + 1, ARRIVED), ARRIVED + 1):
             arrived[edge] += 1
 
 
 @folded_kernel
 def share_within(arrived: Floats, delay: float) -> float:
     """The share of clicks that come within `delay`, which is a share of the window."""
-    if delay <= 0 or delay >= 1 or not arrived[DELAY_BINS]:
+    if delay <= 0 or delay >= 1 or not arrived[ARRIVED]:
         return 1.0 if delay > 0 else 0.0
-    position = min(_bin_position(delay), DELAY_BINS - 1e-9)
+    position = min(_bin_position(delay), _DELAY_BINS - 1e-9)
     low, high = arrived[int(position)], arrived[int(position) + 1]
-    return float((low + (high - low) * (position % 1)) / arrived[DELAY_BINS])
+    return float((low + (high - low) * (position % 1)) / arrived[ARRIVED])

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from penchant.online.examples import SettledBlock
 from penchant.online.guard import outages
+from penchant.online.guard.cusum import LOST_SCORE
 from penchant.online.guard.detector import Detector, Evidence
-from penchant.online.guard.silences import LOST_SCORE
 from penchant.online.guard.state import ALL, Guard, Stretch
 
 # In windows after it settled. One rare category must not hold all the others back for long.
