@@ -1,10 +1,10 @@
-# Each target sets up what it needs in .venv, with nothing but Python 3.11+ and make.
+# Each target sets up what it needs in .venv, with nothing but Python 3.14+ and make.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 LOWEST := $(VENV)/peers/lowest
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
-LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.14 --no-header --no-annotate
 # The commit that `upgrade-test` upgrades from.
 RELEASED ?= b1208f2
 
@@ -47,7 +47,7 @@ lock: $(BIN)/uv
 	$(LOCK) pyproject.toml --constraints locks/dev.txt --generate-hashes --output-file locks/runtime.txt
 
 $(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Penchant needs Python 3.11 or later: make PYTHON=...")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("Penchant needs Python 3.14 or later: make PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 

@@ -42,7 +42,9 @@ class NumpyModel:
             shares = np.add.reduceat(shares, np.cumsum([0, *sizes[:-1]]), axis=1)
         order = np.argsort(-np.abs(shares), axis=1)
         names = np.array(list(features), object)[order].tolist()
-        ordered = map(dict, map(zip, names, np.take_along_axis(shares, order, 1).tolist()))
+        ordered = map(
+            dict, map(zip, names, np.take_along_axis(shares, order, 1).tolist(), strict=False)
+        )
         return shares.sum(axis=1) + self.intercepts, dict(
             zip(self.categories, ordered, strict=True)
         )

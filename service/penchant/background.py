@@ -3,14 +3,11 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
-
-_Result = TypeVar("_Result")
 
 
-def in_background(call: Callable[[], _Result]) -> Future[_Result]:
+def in_background[ResultT](call: Callable[[], ResultT]) -> Future[ResultT]:
     """Unlike an executor's threads, this one does not keep the process from ending."""
-    future: Future[_Result] = Future()
+    future: Future[ResultT] = Future()
 
     def run() -> None:
         try:

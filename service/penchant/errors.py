@@ -15,7 +15,7 @@ class Invalid(PenchantError):
         super().__init__(message)
         self.field = field
 
-    def within(self, *parent: str | int) -> "Invalid":
+    def within(self, *parent: str | int) -> Invalid:
         return Invalid(str(self), *parent, *self.field)
 
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar, overload
+from typing import Any, TypedDict, overload
 
 import msgspec
 
@@ -24,7 +24,6 @@ from penchant.registry.releasing import publish
 
 Location = str | os.PathLike[str]
 
-_Value = TypeVar("_Value")
 _MAPPINGS = (dict, Mapping)  # A dict is much quicker to recognise.
 _PLAIN = frozenset({str, float, int, bool, list, type(None)})
 
@@ -103,7 +102,7 @@ class LocalModel:
                 check_categories(thresholds, self._all_true, "thresholds")
                 bars = {name: float(bar) for name, bar in thresholds.items()}
             msgspec.convert((bars, top_k), _Choice)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise Invalid("thresholds are from 0 to 1, and top_k is 1 or more") from None
         probabilities = self._model.predict_one(_packed(features))
         passed, selected, _ = self.policy.decide(self.categories, probabilities, bars, top_k, None)
@@ -138,7 +137,7 @@ class LocalModel:
         """Write the portable weights file."""
         write_portable(Path(file), self._model, self.policy.thresholds)
 
-    def _named(self, values: Iterable[_Value]) -> dict[str, _Value]:
+    def _named[ValueT](self, values: Iterable[ValueT]) -> dict[str, ValueT]:
         named: dict[str, Any] = self._all_true.copy()  # A new dict would grow several times.
         named.update(zip(self._all_true, values))  # noqa: B905, for speed
         return named

@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -21,7 +21,6 @@ _REST = 2  # For each second of work.
 _LONGEST_REST, _QUIET_AFTER = 0.005, 0.005  # Seconds.
 _HUGE_PAGE = 2**21
 
-_Item = TypeVar("_Item")
 _last_request = -math.inf
 
 
@@ -40,7 +39,7 @@ def slices(items: int, item_bytes: float) -> Iterator[slice]:
             _rest(began)
 
 
-def paced(items: Iterable[_Item]) -> Iterator[_Item]:
+def paced[ItemT](items: Iterable[ItemT]) -> Iterator[ItemT]:
     """The same items, with such a rest after the work of making each."""
     began = time.thread_time()
     for item in items:

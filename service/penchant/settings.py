@@ -26,7 +26,7 @@ class Settings:
         return msgspec.json.encode(self).decode()
 
     @classmethod
-    def from_json(cls, text: str) -> "Settings":
+    def from_json(cls, text: str) -> Settings:
         return msgspec.json.decode(text, type=cls)
 
     @property

@@ -101,7 +101,7 @@ def _open_version(manifest, tensors, folder):
     (folder / "v" / MANIFEST.tensors).write_bytes(tensors)
     try:
         scorer, model = (folders.read(Store(folder), "v", kind)[0] for kind in (Scorer, Model))
-    except (Unreadable, RegistryUnavailable):  # The second, for a name that no file can have.
+    except Unreadable, RegistryUnavailable:  # The second, for a name that no file can have.
         return False
     _exercise(model)
     try:

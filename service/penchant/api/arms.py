@@ -1,7 +1,7 @@
 """Answering one request or an array of them, each from its arm, and each arm at one revision."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from penchant.errors import Invalid
 from penchant.model.model import Scorer
@@ -16,11 +16,9 @@ class _Keyed(Protocol):
     def arm_key(self) -> Id | None: ...
 
 
-_Request = TypeVar("_Request", bound=_Keyed)
-_Reply = TypeVar("_Reply")
-
-
-def places_by_arm(serving: Serving, requests: list[_Request]) -> dict[Mirror, list[int]]:
+def places_by_arm[RequestT: _Keyed](
+    serving: Serving, requests: list[RequestT]
+) -> dict[Mirror, list[int]]:
     if len(serving.mirrors) == 1 and requests:
         return {serving.mirrors[0]: list(range(len(requests)))}
     places: dict[Mirror, list[int]] = {}
@@ -29,16 +27,16 @@ def places_by_arm(serving: Serving, requests: list[_Request]) -> dict[Mirror, li
     return places
 
 
-def answer_each(
+def answer_each[RequestT: _Keyed, ReplyT](
     serving: Serving,
-    body: _Request | list[_Request],
-    answer: Callable[[Replica[Scorer], _Request], _Reply],
-) -> _Reply | list[_Reply]:
+    body: RequestT | list[RequestT],
+    answer: Callable[[Replica[Scorer], RequestT], ReplyT],
+) -> ReplyT | list[ReplyT]:
     if not isinstance(body, list):
         replica = serving.arm_for(body.arm_key).front
         with replica.lock:
             return answer(replica, body)
-    replies: dict[int, _Reply] = {}
+    replies: dict[int, ReplyT] = {}
     for mirror, own in places_by_arm(serving, body).items():
         replica = mirror.front
         with replica.lock:

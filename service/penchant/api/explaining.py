@@ -70,7 +70,7 @@ def _explained(
     columns, logits = by_category.places_of(asked), intercepts + shares.sum(axis=0)
     shares = shares.T[columns]
     order = (-np.abs(shares)).argsort(kind="stable")
-    ranked = map(by_name.write, shares[np.arange(len(shares))[:, None], order], order)
+    ranked = map(by_name.write, shares[np.arange(len(shares))[:, None], order], order, strict=False)
     return Explanation(
         id=request.id,
         version=replica.version,

@@ -24,7 +24,7 @@ class HttpProtocol(HttpToolsProtocol):
         # they go in. The count starts again when a head, a piece of a body or a request ends.
         self.header_room = limits.HEADER_BYTES
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._unset_keepalive_if_required()
         while data and (room := self.header_room):
             piece, data = data[:room], data[room:]

@@ -83,7 +83,7 @@ def rank(service: Service, name: str, body: bytes) -> bytes:
             impression = Impression(str(request.id), b"".join(rows), served, None, split, listed)
             records.append((replica.line, model.categories, impression))
         categories = map(model.categories.__getitem__, shown)
-        items = list(map(RankedItem, ids, categories, own[order].tolist()))
+        items = list(map(RankedItem, ids, categories, own[order].tolist(), strict=False))
         return Ranking(request.id, replica.version, replica.state.revision, items)
 
     replies = _encode(answer_each(serving, asked, ranked))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -48,7 +48,6 @@ class DecideRequest(PredictRequest, gc=False):
 
 
 _ROWS_SEARCHED = 64
-_Request = TypeVar("_Request", bound=PredictRequest)
 _decode_predict, _decode_decide = BodyDecoder(PredictRequest), BodyDecoder(DecideRequest)
 _encode = msgspec.json.Encoder().encode
 writer_for = functools.lru_cache(256)(ObjectWriter)
@@ -99,7 +98,9 @@ def _first_unknown_names(model: Scorer, rows: Rows) -> list[str]:
     return next(filter(None, map(model.encoder.unknown_names, features)), [])
 
 
-def _answer(service: Service, name: str, decode: BodyDecoder[_Request], body: bytes) -> bytes:
+def _answer[RequestT: PredictRequest](
+    service: Service, name: str, decode: BodyDecoder[RequestT], body: bytes
+) -> bytes:
     follower, serving = service.served(name)
     answers = service.traffic.answers[name]
     decoded = decode(body)
@@ -124,8 +125,8 @@ def _answer(service: Service, name: str, decode: BodyDecoder[_Request], body: by
     return _encode([replies[place] for place in range(len(decoded))])
 
 
-def _answer_each(
-    service: Service, name: str, decode: BodyDecoder[_Request], bodies: list[bytes]
+def _answer_each[RequestT: PredictRequest](
+    service: Service, name: str, decode: BodyDecoder[RequestT], bodies: list[bytes]
 ) -> Iterator[tuple[int, bytes]]:
     """Replies to several callers, by place. After an error, nothing of the rest was recorded."""
     follower, serving = service.served(name)
@@ -137,7 +138,9 @@ def _answer_each(
         yield from zip(own, map(_encode, replies), strict=True)
 
 
-def _checked_and_scored(mirror: Mirror, requests: list[_Request], answers: Answers) -> Scored:
+def _checked_and_scored[RequestT: PredictRequest](
+    mirror: Mirror, requests: list[RequestT], answers: Answers
+) -> Scored:
     known = mirror.front.model.spec.categories
     for place, request in enumerate(requests):
         try:
@@ -154,8 +157,8 @@ def _checked_and_scored(mirror: Mirror, requests: list[_Request], answers: Answe
         raise Invalid(str(error), error.field[0], "features", *error.field[1:]) from None
 
 
-def _reply(
-    follower: Follower, serving: Serving, requests: list[_Request], scored: Scored, answers: Answers
+def _reply[RequestT: PredictRequest](
+    follower: Follower, serving: Serving, requests: list[RequestT], scored: Scored, answers: Answers
 ) -> list[Prediction]:
     """Answer each request, and record those that are impressions."""
     release, categories = serving.release, scored.categories

@@ -191,11 +191,11 @@ def export(
     report(as_json, facts, f"Wrote {loaded} to {file}.")
 
 
-def _expected(models: "Registry", name: str, if_release: int | None) -> int:
+def _expected(models: Registry, name: str, if_release: int | None) -> int:
     """The release that a new version may replace: 0 while the model has none."""
     current = models.newest_release(name)
     return (current.number if current else 0) if if_release is None else if_release
 
 
-def _announce(published: "Published", as_json: bool) -> None:
+def _announce(published: Published, as_json: bool) -> None:
     report(as_json, published._asdict(), str(published))

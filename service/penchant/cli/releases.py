@@ -29,7 +29,7 @@ IfReleaseOption = Annotated[
 ]
 
 
-def _seen_release(models: "Registry", name: str, if_release: int | None) -> "Release":
+def _seen_release(models: Registry, name: str, if_release: int | None) -> Release:
     """The release that a command acts on. Pass its number on as `expected`."""
     from penchant.registry.registry import check_current
 
@@ -177,7 +177,7 @@ def rollback(
     report(as_json, facts, "\n".join([done, *_effects(name, preview)]))
 
 
-def _effects(name: str, preview: "Preview") -> list[str]:
+def _effects(name: str, preview: Preview) -> list[str]:
     state = "as it was saved" if preview.ends else "and goes on learning"
     if saved := preview.checkpoint:
         state = f"as it was at {saved.created:%Y-%m-%d %H:%M:%S %Z} (revision {saved.revision})"
@@ -204,7 +204,7 @@ def _moment(text: str) -> datetime:
 
     try:
         return records.now() - timedelta(seconds=parse_duration(text.removesuffix("ago")))
-    except (Invalid, OverflowError):
+    except Invalid, OverflowError:
         try:
             moment = datetime.fromisoformat(text.strip().upper())
         except ValueError:
@@ -214,6 +214,6 @@ def _moment(text: str) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _facts(name: str, release: "Release") -> dict[str, object]:
+def _facts(name: str, release: Release) -> dict[str, object]:
     trial = release.trial and {"version": release.trial.version, "share": release.trial.share}
     return {"name": name, "version": release.version, "release": release.number, "trial": trial}

@@ -151,7 +151,7 @@ def _mean(figures: list[float | None]) -> float | None:
     return statistics.fmean(known) if known else None
 
 
-def _rows(measures: dict[str, "Measures"]) -> list[list[str]]:
+def _rows(measures: dict[str, Measures]) -> list[list[str]]:
     rows = [["category", "log loss", "AUC", "predicted", "observed"]]
     for name, found in measures.items():
         figures = (found.log_loss, found.auc, found.predicted, found.observed)

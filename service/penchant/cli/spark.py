@@ -18,7 +18,7 @@ SparkOption = Annotated[
 
 def open_source(
     context: typer.Context, file: Path, master: str | None
-) -> tuple["Source", "SparkReader | None"]:
+) -> tuple[Source, SparkReader | None]:
     """The table, and with a master the way to read it there. Spark lasts as long as the command."""
     from penchant.tables.formats import open_table
     from penchant.training.spark.session import spark_session, url_of

@@ -81,7 +81,7 @@ def choices(
     drop: str | None = None,
     weight: str | None = None,
     time: str | None = None,
-) -> "Choices":
+) -> Choices:
     from penchant.tables.examples import Choices
 
     kinds = comma_list(tokens), comma_list(numbers), comma_list(drop)

@@ -5,24 +5,23 @@ import atexit
 import contextlib
 import functools
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, ParamSpec, Self
+from typing import Any, Concatenate, Self
 
 import httpx
 
 from penchant.client.calls import Caller
-from penchant.client.exchange import Call, Outcome, Pause, Result, Steps, advance
+from penchant.client.exchange import Call, Outcome, Pause, Steps, advance
 from penchant.client.feedback import Undelivered
 
-_Arguments = ParamSpec("_Arguments")
 _Caller = Caller[httpx.AsyncClient]
 
 
-def _awaited(
-    steps: Callable[Concatenate[_Caller, _Arguments], Steps[Result]],
-) -> Callable[Concatenate["AsyncClient", _Arguments], Coroutine[Any, Any, Result]]:
+def _awaited[**Arguments, Result](
+    steps: Callable[Concatenate[_Caller, Arguments], Steps[Result]],
+) -> Callable[Concatenate[AsyncClient, Arguments], Coroutine[Any, Any, Result]]:
     @functools.wraps(steps)
     async def method(
-        self: "AsyncClient", /, *given: _Arguments.args, **named: _Arguments.kwargs
+        self: AsyncClient, /, *given: Arguments.args, **named: Arguments.kwargs
     ) -> Result:
         return await self._take(steps(self, *given, **named))
 
@@ -96,7 +95,7 @@ class AsyncClient(_Caller):
                 await self.close()
             raise
 
-    async def _take(self, steps: Steps[Result]) -> Result:
+    async def _take[Result](self, steps: Steps[Result]) -> Result:
         outcome: Outcome = None
         while isinstance(step := advance(steps, outcome), Call | Pause):
             if isinstance(step, Pause):

@@ -5,22 +5,21 @@ import functools
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, Self
+from typing import Any, Concatenate, Self
 
 import httpx
 
 from penchant.client.calls import Caller
-from penchant.client.exchange import Call, Outcome, Pause, Result, Steps, advance
+from penchant.client.exchange import Call, Outcome, Pause, Steps, advance
 
-_Arguments = ParamSpec("_Arguments")
 _Caller = Caller[httpx.Client]
 
 
-def _blocking(
-    steps: Callable[Concatenate[_Caller, _Arguments], Steps[Result]],
-) -> Callable[Concatenate["Client", _Arguments], Result]:
+def _blocking[**Arguments, Result](
+    steps: Callable[Concatenate[_Caller, Arguments], Steps[Result]],
+) -> Callable[Concatenate[Client, Arguments], Result]:
     @functools.wraps(steps)
-    def method(self: "Client", /, *given: _Arguments.args, **named: _Arguments.kwargs) -> Result:
+    def method(self: Client, /, *given: Arguments.args, **named: Arguments.kwargs) -> Result:
         return self._take(steps(self, *given, **named))
 
     return method
@@ -90,7 +89,7 @@ class Client(_Caller):
                     return
                 self._take(self._queue.flush_in_background())
 
-    def _take(self, steps: Steps[Result]) -> Result:
+    def _take[Result](self, steps: Steps[Result]) -> Result:
         outcome: Outcome = None
         while isinstance(step := advance(steps, outcome), Call | Pause):
             if isinstance(step, Pause):

@@ -3,21 +3,19 @@
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Any, Generic, Literal, NotRequired, Required, TypedDict, TypeVar
+from typing import Any, Literal, NotRequired, Required, TypedDict
 from urllib.parse import quote
 
 import httpx
 
 from penchant.client.admin import Admin
-from penchant.client.exchange import Call, Result, Steps, exchange, given, to_json
+from penchant.client.exchange import Call, Steps, exchange, given, to_json
 from penchant.client.feedback import FeedbackQueue
 from penchant.errors import Invalid
 from penchant.replies import Accepted, Decision, Explanation, Prediction, Ranking
 
 Features = Mapping[str, Any]
 Id = str | int
-
-_Http = TypeVar("_Http", httpx.Client, httpx.AsyncClient)
 
 
 class Request(TypedDict, total=False):
@@ -37,7 +35,7 @@ class Item(TypedDict):
     features: NotRequired[Features]
 
 
-class Caller(Admin, ABC, Generic[_Http]):
+class Caller[HttpT: (httpx.Client, httpx.AsyncClient)](Admin, ABC):
     """The methods that return steps become plain methods or coroutines in the two clients."""
 
     def __init__(
@@ -66,7 +64,7 @@ class Caller(Admin, ABC, Generic[_Http]):
         self._path = f"/v1/models/{quote(model, safe='')}"
         self._retries, self._flush_seconds = retries, flush_seconds
         self._queue = FeedbackQueue(self._post_feedback, batch_size)
-        self._http: _Http = self._open(
+        self._http: HttpT = self._open(
             base_url=url, headers=headers, timeout=timeout, **httpx_options
         )
         for name in ("accept", "connection"):  # httpx's defaults say nothing, and cost CPU.
@@ -152,7 +150,7 @@ class Caller(Admin, ABC, Generic[_Http]):
         """What is being served, and how learning goes."""
         return exchange(Call("GET", self._path), dict[str, Any], self._retries)
 
-    def _post(self, route: str, body: Any, reply: type[Result]) -> Steps[Result]:
+    def _post[Result](self, route: str, body: Any, reply: type[Result]) -> Steps[Result]:
         return exchange(Call("POST", f"{self._path}/{route}", to_json(body)), reply, self._retries)
 
     def _post_feedback(self, events: bytes) -> Steps[Accepted]:
@@ -173,7 +171,7 @@ class Caller(Admin, ABC, Generic[_Http]):
         )
 
     @abstractmethod
-    def _open(self, **options: Any) -> _Http:
+    def _open(self, **options: Any) -> HttpT:
         """Set up what this kind of client waits with."""
 
     @abstractmethod

@@ -5,7 +5,7 @@ import json
 import random
 import time
 from collections.abc import Generator, Mapping, Set
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import httpx
 import msgspec
@@ -37,16 +37,15 @@ class Pause(NamedTuple):
     seconds: float
 
 
-Result = TypeVar("Result")
 Outcome = httpx.Response | httpx.RequestError | None
-Steps = Generator[Call | Pause, Outcome, Result]
+type Steps[Result] = Generator[Call | Pause, Outcome, Result]
 
 
-class Finished(NamedTuple, Generic[Result]):
+class Finished[Result](NamedTuple):
     result: Result
 
 
-def advance(steps: Steps[Result], outcome: Outcome) -> Call | Pause | Finished[Result]:
+def advance[Result](steps: Steps[Result], outcome: Outcome) -> Call | Pause | Finished[Result]:
     """The next step, given the outcome of the last call."""
     try:
         return steps.send(outcome)
@@ -58,7 +57,7 @@ class Unreachable(errors.Unavailable):
     """No connection was made, so the service has certainly seen nothing."""
 
 
-def exchange(call: Call, reply: type[Result], retries: int) -> Steps[Result]:
+def exchange[Result](call: Call, reply: type[Result], retries: int) -> Steps[Result]:
     """Any call can be repeated: feedback has an id, and a change names its release."""
     if len(call.body or b"") > limits.BODY_BYTES:  # The service would hang up in mid-request.
         raise errors.TooLarge(f"a request's body has at most {limits.BODY_BYTES >> 20} MiB")
@@ -112,7 +111,7 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"{value!r:.60} is not a number, text, a boolean or a list")
 
 
-def _decoded(response: httpx.Response, reply: type[Result]) -> Result:
+def _decoded[Result](response: httpx.Response, reply: type[Result]) -> Result:
     if not response.is_success:
         raise _refusal(response)
     try:
@@ -130,6 +129,6 @@ def _refusal(response: httpx.Response) -> errors.PenchantError:
             can_force = detail[0].get("type") == "breaks_callers"
             kind = errors.BreaksCallers if can_force else errors.Invalid
             return kind(detail[0]["msg"], *detail[0]["loc"][1:])
-    except (ValueError, LookupError, TypeError, AttributeError):  # A proxy's own page.
+    except ValueError, LookupError, TypeError, AttributeError:  # A proxy's own page.
         detail = f"the answer was {response.status_code} {response.reason_phrase}"
     return _ERRORS.get(response.status_code, errors.PenchantError)(detail)

@@ -19,7 +19,7 @@ class Clock(NamedTuple):
     def time(self, machine: int) -> int:
         return machine + max(self.lead - max(machine - self.since, 0) // SLEW, 0)
 
-    def reaching(self, stamp: int, machine: int) -> "Clock":
+    def reaching(self, stamp: int, machine: int) -> Clock:
         """This clock, put forward if it is behind `stamp` or its own latest time."""
         floor = max(stamp, self.latest)
         return self if self.time(machine) >= floor else Clock(floor, floor - machine, machine)

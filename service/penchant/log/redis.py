@@ -46,7 +46,7 @@ class RedisBackend:
         self._digests: dict[str, str] = {}
         self.client = self._connection.client
 
-    def log(self, name: str) -> "RedisLog":
+    def log(self, name: str) -> RedisLog:
         return RedisLog(self, f"{self._prefix}:{{{name}}}:")
 
     def check(self) -> list[str]:

@@ -31,7 +31,7 @@ class SqliteBackend:
     def __init__(self, folder: str | Path) -> None:
         self._database = Database(Path(folder).expanduser().resolve() / FILE_NAME)
 
-    def log(self, name: str) -> "SqliteLog":
+    def log(self, name: str) -> SqliteLog:
         return SqliteLog(self._database, name)
 
     def check(self) -> list[str]:

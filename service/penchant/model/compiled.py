@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -25,14 +25,12 @@ Integers = NDArray[np.int64]
 Keys = NDArray[np.uint64]
 Tensors = dict[str, NDArray[Any]]
 
-_Scalar = TypeVar("_Scalar", bound=np.generic)
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _IMPORT = re.compile(r"\nfrom (penchant[\w.]*) import (\([^)]*\)|.*)")
 _NEVER_COMPILED = {"penchant.errors", "penchant.pacing"}  # Kernels neither raise nor rest.
 
 
-def plain(array: ArrayLike, dtype: type[_Scalar]) -> NDArray[_Scalar]:
+def plain[ScalarT: np.generic](array: ArrayLike, dtype: type[ScalarT]) -> NDArray[ScalarT]:
     """The array as kernels are compiled for it. Any other layout would compile them again."""
     return np.require(array, dtype, ("C_CONTIGUOUS", "ALIGNED", "WRITEABLE"))
 
@@ -53,34 +51,34 @@ def _digest(module: str) -> str:
     return xxhash.xxh3_64_hexdigest(repr((source, imported, target)).encode())
 
 
-def _compile(function: _Function, **options: Any) -> _Function:
+def _compile[FunctionT: Callable[..., Any]](function: FunctionT, **options: Any) -> FunctionT:
     # numba's cache sees a change only in a kernel's own file, and two CPUs that compile at once can
     # swap their code in it. It names its files after the function, whichever folder it picks.
     function.__qualname__ += f"_{_digest(function.__module__)}"
-    return cast(_Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+    return cast(FunctionT, numba.njit(cache=True, error_model="numpy", **options)(function))
 
 
-def kernel(function: _Function) -> _Function:
+def kernel[FunctionT: Callable[..., Any]](function: FunctionT) -> FunctionT:
     """Compile without reference counts, which cost more than the maths. It cannot allocate."""
     return _compile(function, _nrt=False)
 
 
-def step(function: _Function) -> _Function:
+def step[FunctionT: Callable[..., Any]](function: FunctionT) -> FunctionT:
     """A kernel that is folded into its callers, since a call would copy every array's header."""
     return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
-def folded_kernel(function: _Function) -> _Function:
+def folded_kernel[FunctionT: Callable[..., Any]](function: FunctionT) -> FunctionT:
     """A step that Python can call too."""
     return _compile(function, _nrt=False, forceinline=True)
 
 
-def long_kernel(function: _Function) -> _Function:
+def long_kernel[FunctionT: Callable[..., Any]](function: FunctionT) -> FunctionT:
     """A kernel that lets other threads run meanwhile."""
     return _compile(function, _nrt=False, nogil=True)
 
 
-def entry_point(compiled: _Function) -> _Function:
+def entry_point[FunctionT: Callable[..., Any]](compiled: FunctionT) -> FunctionT:
     """A kernel without numba's look at its arguments' types, which can outlast its work.
 
     Every call must give it the types of the first.
@@ -93,4 +91,4 @@ def entry_point(compiled: _Function) -> _Function:
         entry = entry or dispatcher.compile(tuple(map(numba.typeof, arguments)))
         return entry(*arguments)
 
-    return cast(_Function, call)
+    return cast(FunctionT, call)

@@ -80,7 +80,7 @@ class Encoder:
                 described[self.table.name(row)] = Feature(kind)
         return described
 
-    def would_refuse(self, live: "Encoder") -> list[str]:
+    def would_refuse(self, live: Encoder) -> list[str]:
         """The features that `live` has been taking as text, and that this one holds to numbers."""
         own = self.features()
         return [

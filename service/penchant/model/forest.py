@@ -53,10 +53,10 @@ class Forest(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
             f"forest.{name}": np.array(getattr(self, name), kind) for name, kind in _ARRAYS.items()
         }
 
-    def without_nodes(self) -> "Forest":
+    def without_nodes(self) -> Forest:
         return Forest(self.trees, self.inputs)
 
-    def with_nodes(self, tensors: Tensors) -> "Forest":
+    def with_nodes(self, tensors: Tensors) -> Forest:
         found = {name: tensors.get(f"forest.{name}", np.empty(0)) for name in _ARRAYS}
         return replace(self, **{name: tuple(array.tolist()) for name, array in found.items()})
 

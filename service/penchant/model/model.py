@@ -94,7 +94,7 @@ class Scorer:
         weights["data"] = weights["data"][:, : tensors["tuning"].shape[1]]
         self._apply_tables(_unprefixed("features.", tensors), weights)
 
-    def twin(self) -> "Scorer":
+    def twin(self) -> Scorer:
         """A scorer that answers alike, and can change on its own."""
         twin = Scorer(self.spec)
         twin._apply_tables(self.encoder.table.snapshot(), self.table.snapshot())
@@ -125,7 +125,7 @@ class Model(Scorer):
     @classmethod
     def fitted(
         cls, spec: Spec, terms: Sequence[Term], weights: Floats, steps: Floats | float
-    ) -> "Model":
+    ) -> Model:
         """A model with given weights and step sizes: row 0 for the intercept, then one a term.
 
         A step size is the variance left in a weight, for a raw number per unit of its usual size.

@@ -21,7 +21,7 @@ class Candidates:
         self._packed, self._given = packed, given
 
     @classmethod
-    def of(cls, shared: Features, items: Sequence[Features]) -> "Candidates":
+    def of(cls, shared: Features, items: Sequence[Features]) -> Candidates:
         """An item's own value replaces a shared one of the same name."""
         contested = set[str]().union(*items)
         defaults = {name: value for name, value in shared.items() if name in contested}

@@ -34,7 +34,7 @@ class Rows(NamedTuple):
     offsets: Integers
 
     @classmethod
-    def join(cls, packed: Sequence[bytes]) -> "Rows":
+    def join(cls, packed: Sequence[bytes]) -> Rows:
         if len(packed) == 1:  # Most requests; numpy's set-up would cost more than scoring.
             return cls(np.frombuffer(packed[0], np.uint8), _ONE_ROW)
         offsets = np.zeros(len(packed) + 1, np.int64)
@@ -42,14 +42,14 @@ class Rows(NamedTuple):
         return cls(np.frombuffer(b"".join(packed), np.uint8), offsets)
 
     @classmethod
-    def of(cls, rows: Sequence[Features]) -> "Rows":
+    def of(cls, rows: Sequence[Features]) -> Rows:
         return cls.join([pack(features) for features in rows])
 
     @property
     def size(self) -> int:
         return len(self.offsets) - 1
 
-    def only(self, chosen: Flags) -> "Rows":
+    def only(self, chosen: Flags) -> Rows:
         if chosen.all():
             return self
         lengths = np.diff(self.offsets.clip(max=len(self.data)))
@@ -64,7 +64,7 @@ class Rows(NamedTuple):
 def pack(features: Features) -> bytes:
     try:
         return _encode(features)
-    except (OverflowError, TypeError, UnicodeEncodeError, RecursionError):
+    except OverflowError, TypeError, UnicodeEncodeError, RecursionError:
         return _encode({name: _packable(name, value) for name, value in features.items()})
 
 
@@ -89,7 +89,7 @@ def _packable(name: str, value: Any, nested: bool = False) -> Any:
         return str(value)  # As text, a long id keeps every digit.
     try:
         _encode({name: value})
-    except (OverflowError, TypeError, UnicodeEncodeError, RecursionError):
+    except OverflowError, TypeError, UnicodeEncodeError, RecursionError:
         raise Invalid(
             f"feature {name!a} must be a number, text, a boolean or a list of tokens", ascii(name)
         ) from None

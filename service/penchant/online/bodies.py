@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -15,26 +15,25 @@ from penchant.errors import Invalid
 Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_LENGTH)] | int
 """An integer is the same id as its digits."""
 
-_Item = TypeVar("_Item", bound=Struct)
 _UNREADABLE = (ValueError, RecursionError)
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
-class BodyDecoder(Generic[_Item]):
-    def __init__(self, item: type[_Item]) -> None:
+class BodyDecoder[ItemT: Struct]:
+    def __init__(self, item: type[ItemT]) -> None:
         self._item = item
         self._decode = msgspec.json.Decoder(item | list[item]).decode  # type: ignore[valid-type]
 
-    def __call__(self, body: bytes) -> _Item | list[_Item]:
+    def __call__(self, body: bytes) -> ItemT | list[ItemT]:
         try:
-            decoded: _Item | list[_Item] = self._decode(body)
+            decoded: ItemT | list[ItemT] = self._decode(body)
         except _UNREADABLE as error:
             raise _diagnose(body, error, self._check) from None
         if isinstance(decoded, list) and len(decoded) > limits.ARRAY_ITEMS:
             raise Invalid(f"an array holds at most {limits.ARRAY_ITEMS:,} items")
         return decoded
 
-    def one(self, body: bytes) -> _Item:
+    def one(self, body: bytes) -> ItemT:
         if isinstance(decoded := self(body), list):
             raise Invalid("the body must be one object, not an array")
         return decoded

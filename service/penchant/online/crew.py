@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from penchant.logs import Trouble
 from penchant.registry.registry import Registry
@@ -15,12 +15,9 @@ class Worker(Protocol):
     def run(self, stop: threading.Event) -> None: ...
 
 
-_Worker = TypeVar("_Worker", bound=Worker)
-
-
-class Crew(Generic[_Worker]):
-    def __init__(self, registry: Registry, hire: Callable[[str], _Worker]) -> None:
-        self.workers: dict[str, _Worker] = {}  # Replaced, never changed, so any thread may read it.
+class Crew[WorkerT: Worker]:
+    def __init__(self, registry: Registry, hire: Callable[[str], WorkerT]) -> None:
+        self.workers: dict[str, WorkerT] = {}  # Replaced, never changed, so any thread may read it.
         self.scanned = False
         self.trouble = Trouble("registry")
         self._registry, self._hire = registry, hire

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import compress, groupby
 from operator import attrgetter
-from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct, field
@@ -15,7 +14,6 @@ from penchant.model.learning import UNLABELLED
 from penchant.model.rows import Rows
 from penchant.online.impressions import Block, Impression
 
-_Scalar = TypeVar("_Scalar", bound=np.generic)
 # The rows and probabilities of impressions, by the line and categories that served them.
 _Origins = dict[tuple[str, tuple[str, ...]], tuple[list[int], list[bytes]]]
 
@@ -50,7 +48,7 @@ class SettledBlock(Struct, gc=False):
         features = sum(map(len, map(attrgetter("features"), impressions)))
         return features + len(impressions) * (9 * len(self.categories) + 300) + 2000
 
-    def with_categories(self, categories: tuple[str, ...]) -> "SettledBlock":
+    def with_categories(self, categories: tuple[str, ...]) -> SettledBlock:
         if categories == self.categories:
             return self
         old = np.frombuffer(b"".join(self.labels), np.uint8).reshape(-1, len(self.categories))
@@ -80,7 +78,7 @@ class Batch(Struct):
     @classmethod
     def of(
         cls, examples: list[Example], categories: tuple[str, ...], skipped: Sequence[Example] = ()
-    ) -> "Batch":
+    ) -> Batch:
         rows = Rows.join([example.features for example in examples])
         labels = np.frombuffer(b"".join([example.labels for example in examples]), np.uint8)
         by_category = labels.reshape(len(examples), len(categories))
@@ -126,9 +124,9 @@ def _origins(examples: list[Example]) -> _Origins:
     return origins
 
 
-def select_columns(
-    matrix: NDArray[_Scalar], names: Sequence[str], wanted: Sequence[str], missing: float
-) -> NDArray[_Scalar]:
+def select_columns[ScalarT: np.generic](
+    matrix: NDArray[ScalarT], names: Sequence[str], wanted: Sequence[str], missing: float
+) -> NDArray[ScalarT]:
     if names == wanted:
         return matrix
     column = {name: at for at, name in enumerate(names)}

@@ -96,6 +96,6 @@ def salvage_items(faulty: bytes) -> list[bytes]:
     try:
         array = json.loads(faulty.decode())
         items = [json.dumps(item).encode() for item in array] if isinstance(array, list) else []
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return []
     return [] if any(item.startswith(b"[") for item in items) else items

@@ -195,7 +195,7 @@ class Join:
                 if event.features is None or event.labels is None:
                     self._wait(stamp, event)
                     continue
-                labels = bytes(map(int, map(event.labels.get, categories, unnamed)))
+                labels = bytes(map(int, map(event.labels.get, categories, unnamed, strict=False)))
                 id_ = None if event.id is None else str(event.id)
                 examples.append(Example(stamp, pack(event.features), labels, id_))
             except Invalid as error:

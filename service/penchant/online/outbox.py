@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from itertools import accumulate
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -21,8 +21,6 @@ from penchant.online.wire import seal
 _FLUSH_SECONDS = 0.02
 _ROOM_FOR_CLICKS_SECONDS = 3
 _BUFFER_BYTES = 64 * 2**20  # Of each stream, while the log does not answer.
-
-_Item = TypeVar("_Item")
 
 
 class _Sealed(NamedTuple):
@@ -151,7 +149,7 @@ def _impression_size(impression: Impression) -> int:
     return len(impression.features) + len(impression.probabilities) + 64
 
 
-def _in_entries(items: list[_Item], size: Callable[[_Item], int]) -> Iterator[list[_Item]]:
+def _in_entries[ItemT](items: list[ItemT], size: Callable[[ItemT], int]) -> Iterator[list[ItemT]]:
     """Runs of items that each fill about one entry."""
     ends = list(accumulate(map(size, items), initial=0))
     start = 0

@@ -182,12 +182,12 @@ class _Examples(Sequence[Example]):
 
         def pieces(whole: bytes, offsets: Integers) -> Iterator[bytes]:
             starts, ends = offsets[:-1][some].tolist(), offsets[1:][some].tolist()
-            return map(whole.__getitem__, map(slice, starts, ends))
+            return map(whole.__getitem__, map(slice, starts, ends, strict=False))
 
         features = pieces(self._packed, self.rows.offsets)
         labels = self.labels[some].view(f"V{self.labels.shape[1]}").ravel().tolist()
         ids = [id_.decode() or None for id_ in pieces(self._ids, self._id_offsets)]
-        return list(map(Example, self._stamps[some].tolist(), features, labels, ids))
+        return list(map(Example, self._stamps[some].tolist(), features, labels, ids, strict=False))
 
 
 class Found(NamedTuple):

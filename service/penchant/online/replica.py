@@ -1,7 +1,6 @@
 """A line's weights at one commit: a checkpoint or the version, plus the updates after it."""
 
 import threading
-from typing import Generic
 
 import msgspec
 from msgspec import Struct
@@ -10,10 +9,10 @@ from penchant.errors import Unreadable
 from penchant.log.interface import START, Log, Position, Survey
 from penchant.logs import logger
 from penchant.model.compiled import Tensors
+from penchant.model.model import Scorer
 from penchant.online.commits import Head, LineState, Progress, Update, UpdateReader
 from penchant.online.wire import unseal
 from penchant.registry import folders
-from penchant.registry.folders import AnyModel
 from penchant.registry.records import Arm
 from penchant.registry.registry import Registry, version_folder
 
@@ -26,7 +25,7 @@ class Place(Struct):
     updates: Position
 
 
-class Replica(Generic[AnyModel]):
+class Replica[AnyModel: Scorer]:
     def __init__(self, arm: Arm, model: AnyModel, state: LineState) -> None:
         self.line, self.version = arm.line, arm.version
         self.model = model
@@ -44,7 +43,7 @@ class Replica(Generic[AnyModel]):
         return head.lines.get(self.line, self.state).id == self.state.id
 
 
-def load_replica(
+def load_replica[AnyModel: Scorer](
     registry: Registry, name: str, arm: Arm, kind: type[AnyModel]
 ) -> tuple[Replica[AnyModel], Place]:
     """From the newest checkpoint that can be read, or else from the version.
@@ -69,7 +68,9 @@ def head_of(survey: Survey) -> Head:
     return unseal(survey.head, Head) if survey.head else Head(Progress(), {})
 
 
-def catch_up(replica: Replica[AnyModel], place: Place, log: Log, survey: Survey) -> UpdateReader:
+def catch_up[AnyModel: Scorer](
+    replica: Replica[AnyModel], place: Place, log: Log, survey: Survey
+) -> UpdateReader:
     """Apply what followed `place` up to the survey, and return the reader to go on with."""
     end = survey.extents["updates"].last
     known = replica.line in head_of(survey).lines

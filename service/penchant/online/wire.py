@@ -1,7 +1,5 @@
 """Penchant's private records in the log: MessagePack, after a byte that numbers the format."""
 
-from typing import TypeVar
-
 import msgspec
 
 from penchant.errors import NewerFormat, Unreadable
@@ -9,14 +7,12 @@ from penchant.errors import NewerFormat, Unreadable
 FORMAT = 2
 _FIRST_PRINTABLE = 32  # Stray text is damage, not a format to wait for.
 
-_Record = TypeVar("_Record")
-
 
 def seal(record: msgspec.Struct) -> bytes:
     return bytes([FORMAT]) + msgspec.msgpack.encode(record)
 
 
-def unseal(content: bytes, record: type[_Record]) -> _Record:
+def unseal[RecordT](content: bytes, record: type[RecordT]) -> RecordT:
     if FORMAT < content[0] < _FIRST_PRINTABLE:
         raise NewerFormat(f"the log holds format {content[0]}; this Penchant reads up to {FORMAT}")
     try:

@@ -38,7 +38,7 @@ class Checkpoint(NamedTuple):
         return f"{self.line}/{self.revision:012d}-{self.created.strftime(_STAMP)}"
 
     @classmethod
-    def at_path(cls, path: str) -> "Checkpoint":
+    def at_path(cls, path: str) -> Checkpoint:
         line, folder = path.split("/")[:2]
         revision, stamp = folder.split("-")
         return cls(line, int(revision), datetime.fromisoformat(stamp))

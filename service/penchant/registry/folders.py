@@ -1,7 +1,6 @@
 """A model as a folder: the one format of versions and checkpoints."""
 
 import json
-from typing import TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -17,7 +16,6 @@ from penchant.registry.records import Manifest
 from penchant.registry.store import Store
 
 MANIFEST = "model.json"
-AnyModel = TypeVar("AnyModel", bound=Scorer)
 
 
 def freeze(manifest: Manifest, tensors: Tensors) -> tuple[Manifest, bytes]:
@@ -45,7 +43,9 @@ def read_manifest(store: Store, folder: str) -> Manifest:
     return records.decode(content, Manifest, path)
 
 
-def read(store: Store, folder: str, kind: type[AnyModel]) -> tuple[AnyModel, Manifest]:
+def read[AnyModel: Scorer](
+    store: Store, folder: str, kind: type[AnyModel]
+) -> tuple[AnyModel, Manifest]:
     manifest = read_manifest(store, folder)
     path = f"{folder}/{manifest.tensors}"
     content = store.view(path)

@@ -1,7 +1,7 @@
 """The JSON records in a registry. docs/formats.md describes them."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -17,7 +17,6 @@ _RELEASE_FORMAT = 1
 
 Shown = Literal["served", "reported"]
 _TensorFile = Annotated[str, Meta(pattern=r"^\w{1,64}\.safetensors\Z")]
-_Record = TypeVar("_Record")
 
 
 def now() -> datetime:
@@ -92,7 +91,7 @@ def encode(record: Struct) -> bytes:
     return msgspec.json.format(msgspec.json.encode(record), indent=2) + b"\n"
 
 
-def decode(content: bytes, record: type[_Record], what: str) -> _Record:
+def decode[RecordT](content: bytes, record: type[RecordT], what: str) -> RecordT:
     try:
         found = msgspec.json.decode(content, type=_Numbered).format
         if found > FORMAT:

@@ -6,22 +6,21 @@ Both are only ever created, never changed, so creating the next number is all th
 import os
 import re
 from collections.abc import Callable, Container, Mapping
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from penchant.errors import Conflict, Invalid, NotFound, Outdated, Unreadable, suggestion
-from penchant.model.model import Model
+from penchant.model.model import Model, Scorer
 from penchant.registry import folders, records
 from penchant.registry.checkpoints import Checkpoints
-from penchant.registry.folders import AnyModel
 from penchant.registry.records import Arm, Manifest, Release, Wishes
 from penchant.registry.store import Store
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 
-class Loaded(NamedTuple, Generic[AnyModel]):
+class Loaded[AnyModel: Scorer](NamedTuple):
     name: str
     model: AnyModel
     manifest: Manifest
@@ -100,7 +99,7 @@ class Registry:
             raise NotFound(f"model {name!r} has no version {version}{newest}")
         return folders.read_manifest(self.store, version_folder(name, version))
 
-    def load(self, reference: str, kind: type[AnyModel]) -> Loaded[AnyModel]:
+    def load[AnyModel: Scorer](self, reference: str, kind: type[AnyModel]) -> Loaded[AnyModel]:
         """`shop@7` is version 7, and `shop` the newest checkpoint of the released line."""
         name, at, number = reference.partition("@")
         if at:
@@ -114,7 +113,9 @@ class Registry:
         loaded.model.add_categories(release.added_categories)
         return loaded
 
-    def load_line(self, name: str, arm: Arm, kind: type[AnyModel]) -> Loaded[AnyModel]:
+    def load_line[AnyModel: Scorer](
+        self, name: str, arm: Arm, kind: type[AnyModel]
+    ) -> Loaded[AnyModel]:
         """The newest checkpoint of a line, or its version if it has none."""
         checkpoints = self.checkpoints(name)
         folder, revision = version_folder(name, arm.version), 0

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import obstore
@@ -28,8 +28,6 @@ _CREATE_ATTEMPTS, _RESENDS = 5, 2
 # While a process is stopping, a request to a bucket gets this long, and more for a large upload.
 _LAST_SECONDS, _LEAST_BYTES_PER_SECOND = 3, 4 * 2**20
 _stopping = threading.Event()
-
-_Result = TypeVar("_Result")
 
 
 @contextlib.contextmanager
@@ -135,7 +133,7 @@ class Store:
         self._call(lambda: obstore.put(self._objects, place, content, mode=mode), len(content))
         self._sync(path)
 
-    def _call(self, request: Callable[[], _Result], size: int = 0) -> _Result:
+    def _call[ResultT](self, request: Callable[[], ResultT], size: int = 0) -> ResultT:
         """obstore cannot be interrupted, so a request to a bucket is made on another thread."""
         if self.folder:
             return request()

@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     def rows(self) -> Rows:
         return pack_frame(self.features, self.size)
 
-    def only(self, chosen: Flags) -> "Batch":
+    def only(self, chosen: Flags) -> Batch:
         if chosen.all():
             return self
         features, extras = (

@@ -55,7 +55,11 @@ def from_values(name: str, values: list[Any], places: Places) -> pl.Series:
 
     try:
         if list not in types:
-            cells = values if types == {str} else list(map(text, values, range(len(values))))
+            cells = (
+                values
+                if types == {str}
+                else list(map(text, values, range(len(values)), strict=False))
+            )
             return pl.Series(name, cells, pl.String)
         lists = [
             None if one is None else texts(one if type(one) is list else [one], row)

@@ -82,7 +82,7 @@ def known_by(
 def _literal(cell: str) -> list[Any] | None:
     try:
         return msgspec.json.decode(cell, type=list)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         pass
     with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         # numpy prints no commas, and Python would join its strings.

@@ -201,7 +201,7 @@ class TimeReader:
             advice += " (29 February without a year needs --year)"
         return f"is not a time; {advice}"
 
-    def _in_zone(self, zone: str) -> "TimeReader":
+    def _in_zone(self, zone: str) -> TimeReader:
         other = TimeReader(None, "")
         vars(other).update(vars(self), _calendar=self._calendar._replace(zone=zone))
         return other

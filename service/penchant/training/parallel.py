@@ -6,18 +6,17 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import polars as pl
 
 THREADS = pl.thread_pool_size()  # It heeds a container's CPU quota, and POLARS_MAX_THREADS.
 
 _NAME = "penchant-training"
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
-def in_parallel(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
+def in_parallel[ItemT, ResultT](
+    work: Callable[[ItemT], ResultT], items: Sequence[ItemT]
+) -> Iterator[ResultT]:
     """The results, in the order of the items."""
     # A worker that waited for other workers could wait for ever.
     if len(items) < 2 or threading.current_thread().name.startswith(_NAME):
@@ -25,9 +24,9 @@ def in_parallel(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Ite
     return _pool(os.getpid()).map(work, items)
 
 
-def a_few_at_a_time(jobs: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
+def a_few_at_a_time[ResultT](jobs: Iterable[Callable[[], ResultT]]) -> Iterator[ResultT]:
     """The results in order, of jobs that are taken only as fast as their results are."""
-    running: deque[Future[_Result]] = deque()
+    running: deque[Future[ResultT]] = deque()
     with ThreadPoolExecutor(THREADS, _NAME) as pool:
         for job in jobs:
             running.append(pool.submit(job))

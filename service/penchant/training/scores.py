@@ -49,4 +49,4 @@ def _scored(
         probabilities = model.predict(rows)
     except Invalid as error:
         raise batch.locate(error) from None
-    return pl.DataFrame([*kept, *map(pl.Series, model.categories, probabilities.T)])
+    return pl.DataFrame([*kept, *map(pl.Series, model.categories, probabilities.T, strict=False)])

@@ -128,7 +128,7 @@ def _unpacked(datatype: Datatype, data: bytes, size: int) -> list[Any]:
         values: list[Any] = np.frombuffer(data, _DTYPES[datatype]).tolist()
     except UnicodeDecodeError:
         raise Invalid("holds text that is not UTF-8") from None
-    except (ValueError, struct.error):
+    except ValueError, struct.error:
         raise Invalid(f"has binary data that is not a whole number of {datatype}") from None
     if datatype.startswith("FP"):  # A binary tensor has no null, so NaN stands for it.
         return [None if value != value else value for value in values]

@@ -31,7 +31,7 @@ class Evidence(NamedTuple):
     def clicks(self) -> Floats:
         return self.tally[:, TOTAL, CLICKS].copy()
 
-    def without(self, subjects: tuple[str, ...], categories: Set[str]) -> "Evidence":
+    def without(self, subjects: tuple[str, ...], categories: Set[str]) -> Evidence:
         """The total keeps their labels, so that it expects only the clicks that still come."""
         if not categories:
             return self

@@ -120,7 +120,7 @@ class JsonObjects(Source):
                     check = msgspec.json.Decoder(_struct(self._python_types()))
                 if size != len(places.numbers):
                     return False
-        except (ValueError, msgspec.DecodeError, Invalid, RecursionError):
+        except ValueError, msgspec.DecodeError, Invalid, RecursionError:
             return False
         return True
 

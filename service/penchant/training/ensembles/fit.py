@@ -127,4 +127,7 @@ def _blended(
         mixed: Floats = (1 - shares) * leaves.widened(one) + shares * leaves.for_both_halves(other)
         return mixed
 
-    return _Bags(blend(plain.early, leafy.early), list(map(blend, plain.members, leafy.members)))
+    return _Bags(
+        blend(plain.early, leafy.early),
+        list(map(blend, plain.members, leafy.members, strict=False)),
+    )

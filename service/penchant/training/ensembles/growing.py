@@ -46,7 +46,7 @@ class Sample(NamedTuple):
     labels: Bytes
     weights: Floats
 
-    def only(self, rows: Flags) -> "Sample":
+    def only(self, rows: Flags) -> Sample:
         rows = rows & (self.labels != UNLABELLED) & (self.weights > 0)
         return Sample(self.inputs, self.matrix[rows], self.labels[rows], self.weights[rows])
 

@@ -24,7 +24,7 @@ class Fingerprint(Struct, frozen=True):
     places: dict[str, int] = field(default_factory=dict)  # The sum of those rows' numbers.
 
     @classmethod
-    def of(cls, table: Batch, categories: Sequence[str], most: int | None = None) -> "Fingerprint":
+    def of(cls, table: Batch, categories: Sequence[str], most: int | None = None) -> Fingerprint:
         """Of the table, or of its first `most` rows."""
         labels = table.labels[:most]
         chosen = summed_features(table.features.columns)
@@ -36,7 +36,7 @@ class Fingerprint(Struct, frozen=True):
         places = {name: int(sums[at]) % _MODULUS for name, at in found.items()}
         return cls(len(labels), features, positives, places)
 
-    def then(self, later: "Fingerprint") -> "Fingerprint":
+    def then(self, later: Fingerprint) -> Fingerprint:
         """Of these rows and the `later` ones."""
         moved = {name: at + self.rows * later.positives[name] for name, at in later.places.items()}
         return Fingerprint(
@@ -46,7 +46,7 @@ class Fingerprint(Struct, frozen=True):
             _added(self.places, moved),
         )
 
-    def has_rows_of(self, other: "Fingerprint") -> bool:
+    def has_rows_of(self, other: Fingerprint) -> bool:
         """The same labels in the same order are enough, since features may be worked out anew.
 
         Unless that order is a pattern, which every balanced or sorted extract would share.
@@ -56,7 +56,7 @@ class Fingerprint(Struct, frozen=True):
         is_ordered_alike = self.has_order_of(other) and not self._is_patterned()
         return is_ordered_alike or bool(_agree(self.features, other.features))
 
-    def has_order_of(self, other: "Fingerprint") -> bool:
+    def has_order_of(self, other: Fingerprint) -> bool:
         return bool(_agree(self.places, other.places))
 
     def _is_patterned(self) -> bool:

@@ -40,10 +40,10 @@ class Learned(Struct, frozen=True, kw_only=True):
     held_out: str  # A checksum of which rows were held out, and of their weights.
     held_out_rows: int
     log_losses: dict[str, float]  # On those rows, before they were learned.
-    earlier: tuple["Learned", ...] = ()  # The files that it had learned before, newest first.
+    earlier: tuple[Learned, ...] = ()  # The files that it had learned before, newest first.
 
     @property
-    def files(self) -> tuple["Learned", ...]:
+    def files(self) -> tuple[Learned, ...]:
         return (replace(self, earlier=()), *self.earlier)[:_FILES_REMEMBERED]
 
 

@@ -51,7 +51,7 @@ class Predictions:
         self.categories, self.rows = categories, len(labels)
         self._probabilities, self._labels, self._weights = probabilities, labels, weights
 
-    def only(self, rows: Flags) -> "Predictions":
+    def only(self, rows: Flags) -> Predictions:
         kept = self._probabilities[rows], self._labels[rows], self._weights[rows]
         return Predictions(self.categories, *kept)
 

@@ -31,7 +31,7 @@ class Sample(Struct, frozen=True):
     @classmethod
     def of(
         cls, table: Batch, categories: Sequence[str], features: Sequence[str] | None = None
-    ) -> "Sample":
+    ) -> Sample:
         """With `features`, it can be compared with a sample that has those."""
         frame = table.features
         if features is not None:
@@ -50,17 +50,17 @@ class Sample(Struct, frozen=True):
     @classmethod
     def of_rows(
         cls, rows: Rows, features: Sequence[str], labels: Bytes, categories: Sequence[str]
-    ) -> "Sample":
+    ) -> Sample:
         """The rows must be packed as `pack_frame` does it."""
         places, columns = np.divmod(np.flatnonzero(labels == 1), len(categories))
         hashes = np.empty(rows.size, np.uint64)
         _hash_rows(rows.data, rows.offsets, hashes)
         return cls(tuple(features), _smallest(hashes[places] ^ keys_of(categories)[columns]))
 
-    def joined(self, later: "Sample") -> "Sample":
+    def joined(self, later: Sample) -> Sample:
         return Sample(later.features, _smallest(np.frombuffer(self.hashes + later.hashes, "<u8")))
 
-    def share_from(self, learned: "Sample") -> float:
+    def share_from(self, learned: Sample) -> float:
         """The share of this table that is copied from `learned`, or 0 if chance can explain it.
 
         Rows with few features recur without being copies. So only two sorts count: those that

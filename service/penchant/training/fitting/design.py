@@ -28,7 +28,7 @@ class Design(NamedTuple):
     def width(self) -> int:
         return int(self.numbers.shape[1]) + self.token_columns
 
-    def blocks(self) -> Iterator[tuple[slice, "Design"]]:
+    def blocks(self) -> Iterator[tuple[slice, Design]]:
         for start in range(0, self.size, _BLOCK_ROWS):
             rows = slice(start, start + _BLOCK_ROWS)
             starts = self.starts[start : rows.stop + 1]
@@ -49,7 +49,7 @@ class Design(NamedTuple):
         if self.token_columns:
             tokens.scatter(self.starts, self.tokens, errors, sums[dense:])
 
-    def squared(self) -> "Design":
+    def squared(self) -> Design:
         """Each entry squared. A token that a row repeats counts as two terms."""
         return self._replace(numbers=np.square(self.numbers))
 
@@ -62,7 +62,7 @@ class Design(NamedTuple):
             tokens.spread(self.starts, self.tokens, rows, dense, out)
         return out
 
-    def take(self, rows: Integers, renamed: Indices | None = None) -> "Design":
+    def take(self, rows: Integers, renamed: Indices | None = None) -> Design:
         """These rows. `renamed` gives each token a new column, or a negative one to drop it."""
         if renamed is None:
             renamed = np.arange(self.token_columns, dtype=np.int32)

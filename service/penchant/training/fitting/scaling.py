@@ -31,14 +31,14 @@ class Spread(NamedTuple):
     highest: float = -math.inf
 
     @classmethod
-    def of(cls, values: Floats) -> "Spread":
+    def of(cls, values: Floats) -> Spread:
         if not len(values):
             return cls()
         return cls(
             len(values), *map(float, (values.mean(), values.var(), values.min(), values.max()))
         )
 
-    def joined(self, other: "Spread") -> "Spread":
+    def joined(self, other: Spread) -> Spread:
         size, gap = self.size + other.size, other.mean - self.mean
         share = other.size / max(size, 1)
         variance = (1 - share) * (self.variance + share * gap**2) + share * other.variance

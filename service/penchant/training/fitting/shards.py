@@ -6,7 +6,7 @@ float32, which doubles their speed; sums over shards, and the solvers, are in fl
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,6 @@ from penchant.training.fitting.tokens import Singles, padded_width
 from penchant.training.parallel import in_parallel
 
 Sums = tuple[NDArray[Any], ...]
-_Result = TypeVar("_Result")
 
 _SUREST_LOGIT = 60.0  # Beyond it, e^-z would be a denormal, which is slow.
 
@@ -29,7 +28,7 @@ class Shard:
     def __init__(self, design: Design, labels: Bytes, weights: Singles, softmax: bool) -> None:
         self.design, self.labels, self.weights, self.softmax = design, labels, weights, softmax
 
-    def take(self, rows: Integers) -> "Shard":
+    def take(self, rows: Integers) -> Shard:
         return Shard(self.design.take(rows), self.labels[rows], self.weights[rows], self.softmax)
 
     def loss_and_gradient(self, weights: Floats | Singles, categories: Integers) -> Sums:
@@ -122,7 +121,7 @@ class Shards(Protocol):
     def __iter__(self) -> Iterator[Shard]:
         """One shard after another, for the solver that steps between them."""
 
-    def by_part(self, work: "Callable[[int, Shards], _Result]") -> list[_Result]:
+    def by_part[ResultT](self, work: Callable[[int, Shards], ResultT]) -> list[ResultT]:
         """`work` done on each numbered part that one core can pass over again and again."""
 
 
@@ -138,7 +137,7 @@ class InMemory:
     def __iter__(self) -> Iterator[Shard]:
         return iter(self._shards)
 
-    def by_part(self, work: Callable[[int, Shards], _Result]) -> list[_Result]:
+    def by_part[ResultT](self, work: Callable[[int, Shards], ResultT]) -> list[ResultT]:
         numbers = range(len(self._shards))
         return list(in_parallel(lambda at: work(at, InMemory([self._shards[at]])), numbers))
 

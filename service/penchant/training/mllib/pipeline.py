@@ -23,10 +23,10 @@ class Slot(NamedTuple):
     constant: float = 0.0
 
     @classmethod
-    def number(cls, name: str) -> "Slot":
+    def number(cls, name: str) -> Slot:
         return cls({(name, None): 1.0})
 
-    def scaled(self, factor: float, shift: float) -> "Slot":
+    def scaled(self, factor: float, shift: float) -> Slot:
         factors = {term: factor * own for term, own in self.factors.items()}
         return Slot(factors, factor * self.constant + shift)
 
@@ -79,7 +79,7 @@ class Columns:
         if stage.kind in _SCALERS:
             factors, shifts = _scaling(stage)
             slots = self.vector(inputs[0], len(factors))
-            return list(map(Slot.scaled, slots, factors.tolist(), shifts.tolist()))
+            return list(map(Slot.scaled, slots, factors.tolist(), shifts.tolist(), strict=False))
         raise Invalid(
             f"{column!r} comes from a {stage.kind}, which Penchant cannot copy. {_ADVICE}"
         )

@@ -22,7 +22,7 @@ class Effect:
     fill: float | None = None  # The number that stands in for a missing one.
     takes_any_token: bool = False  # Whether an unseen token gets an answer, not an error.
 
-    def merge(self, other: "Effect") -> None:
+    def merge(self, other: Effect) -> None:
         if other.slope is not None:
             if None not in (self.fill, other.fill) and self.fill != other.fill:
                 raise Invalid("two imputers fill one column with different numbers")

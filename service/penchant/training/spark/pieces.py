@@ -7,18 +7,18 @@ from typing import Any
 from pyspark import RDD, StorageLevel
 
 from penchant.errors import PenchantError
-from penchant.training.streaming.pieces import Made, Piece, Pieces
+from penchant.training.streaming.pieces import Pieces
 
 _JOINED_AT_ONCE = 32  # Past this many partitions, executors join results before the driver does.
 
 
-class SparkPieces(Pieces[Piece]):
+class SparkPieces[Piece](Pieces[Piece]):
     """A fault in the input travels in place of its piece, so that Spark does not try it again."""
 
-    def __init__(self, rdd: "RDD[Any]", stored: "RDD[Any] | None" = None) -> None:
+    def __init__(self, rdd: RDD[Any], stored: RDD[Any] | None = None) -> None:
         self.rdd, self._stored = rdd, stored
 
-    def map(self, work: Callable[[Piece], Made]) -> "SparkPieces[Made]":
+    def map[Made](self, work: Callable[[Piece], Made]) -> SparkPieces[Made]:
         return SparkPieces(self.rdd.map(partial(_unless_faulty, work)))
 
     def __iter__(self) -> Iterator[Piece]:
@@ -33,7 +33,7 @@ class SparkPieces(Pieces[Piece]):
         finally:
             stored.unpersist()
 
-    def kept(self, note: Callable[[Piece], Made]) -> tuple[Pieces[Piece], Iterator[Made]]:
+    def kept[Made](self, note: Callable[[Piece], Made]) -> tuple[Pieces[Piece], Iterator[Made]]:
         self.rdd.persist(StorageLevel.MEMORY_AND_DISK)
         return SparkPieces(self.rdd, self.rdd), iter(self.map(note))
 
@@ -43,7 +43,7 @@ class SparkPieces(Pieces[Piece]):
         joined: Piece = _checked(self.rdd.reduce(join) if is_few else self.rdd.treeReduce(join))
         return joined
 
-    def by_part(self, work: Callable[[int, Iterable[Piece]], Made]) -> list[Made]:
+    def by_part[Made](self, work: Callable[[int, Iterable[Piece]], Made]) -> list[Made]:
         parts = self.rdd.mapPartitionsWithIndex(lambda part, pieces: [work(part, list(pieces))])
         return parts.collect()
 

@@ -67,7 +67,7 @@ class RemoteParquet(Source):
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
         return iter(self.on_executors(columns).toLocalIterator())
 
-    def on_executors(self, columns: Sequence[str]) -> "RDD[Chunk]":
+    def on_executors(self, columns: Sequence[str]) -> RDD[Chunk]:
         if self._chunks is None:
             place = f"_metadata.file_path AS {_FILE}", f"_metadata.row_index AS {_ROW}"
             schema = "file string, row long, frame binary"

@@ -32,7 +32,7 @@ _MASTER = r"local(\[(\d+|\*)(, *\d+)?\])?|local-cluster\[.+\]|yarn|(spark|k8s):/
 
 
 @contextlib.contextmanager
-def spark_session(master: str) -> Iterator["SparkSession"]:
+def spark_session(master: str) -> Iterator[SparkSession]:
     """The session that this process has already, or else a new one, which ends afterwards."""
     if not re.fullmatch(_MASTER, master):
         raise Invalid(
@@ -62,7 +62,7 @@ def url_of(location: Path) -> str | None:
     return url and f"{url[1]}://{'/' * (url[1] == 'file')}{url[2]}"
 
 
-def _start(master: str) -> "SparkSession":
+def _start(master: str) -> SparkSession:
     from pyspark import SparkConf, SparkContext
     from pyspark.find_spark_home import _find_spark_home
     from pyspark.sql import SparkSession

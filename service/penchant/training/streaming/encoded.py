@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -19,8 +19,6 @@ from penchant.training.streaming.pieces import Pieces
 from penchant.training.streaming.squeezing import Squeezed, squeeze
 from penchant.training.streaming.survey import Split, key_of
 
-_Result = TypeVar("_Result")
-
 
 class Stored(NamedTuple):
     """Some of a piece's rows, as they are kept."""
@@ -34,7 +32,7 @@ class Stored(NamedTuple):
     def shard(self) -> Shard:
         return Shard(self.design.design(), self.labels, self.weights, self.softmax)
 
-    def sample(self, share: float) -> "Stored":
+    def sample(self, share: float) -> Stored:
         rows = np.flatnonzero(is_sampled(self.places, share))
         design = self.design.take(rows, self.design.sparse_half().take(rows))
         return Stored(
@@ -143,7 +141,7 @@ class _Part:
     def sum(self, work: Callable[[Shard], Sums]) -> tuple[Floats, ...]:
         return added(map(work, self))
 
-    def by_part(self, work: Callable[[int, Shards], _Result]) -> list[_Result]:
+    def by_part[ResultT](self, work: Callable[[int, Shards], ResultT]) -> list[ResultT]:
         return [work(0, self)]
 
 
@@ -158,5 +156,5 @@ class PieceShards(_Part):
         sums = self._spread.map(lambda piece: _Part([piece]).sum(work))
         return sums.reduce(lambda one, other: added([one, other]))
 
-    def by_part(self, work: Callable[[int, Shards], _Result]) -> list[_Result]:
+    def by_part[ResultT](self, work: Callable[[int, Shards], ResultT]) -> list[ResultT]:
         return self._spread.by_part(lambda part, pieces: work(part, _Part(pieces)))

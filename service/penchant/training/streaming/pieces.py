@@ -7,32 +7,29 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from penchant.errors import Unavailable
 from penchant.tables.source import Chunk, Source
 from penchant.training.parallel import THREADS, a_few_at_a_time, in_parallel
 
-Piece = TypeVar("Piece", covariant=True)
-Made = TypeVar("Made")
 
-
-class Pieces(Protocol[Piece]):
+class Pieces[Piece](Protocol):
     """Work that is given to them may run in other processes, and more than once."""
 
-    def map(self, work: Callable[[Piece], Made]) -> "Pieces[Made]":
+    def map[Made](self, work: Callable[[Piece], Made]) -> Pieces[Made]:
         """What `work` makes of each piece, done whenever it is needed."""
 
     def __iter__(self) -> Iterator[Piece]:
         """Each piece in order, brought to this process."""
 
-    def kept(self, note: Callable[[Piece], Made]) -> "tuple[Pieces[Piece], Iterator[Made]]":
+    def kept[Made](self, note: Callable[[Piece], Made]) -> tuple[Pieces[Piece], Iterator[Made]]:
         """The same pieces, stored, and a note on each. They are ready after the last note."""
 
     def reduce(self, join: Callable[[Any, Any], Any]) -> Piece:
         """All the pieces joined into one."""
 
-    def by_part(self, work: Callable[[int, Iterable[Piece]], Made]) -> list[Made]:
+    def by_part[Made](self, work: Callable[[int, Iterable[Piece]], Made]) -> list[Made]:
         """`work` done on each numbered share of the pieces, which it can go over many times."""
 
     def drop(self) -> None:
@@ -50,7 +47,7 @@ class _Spill:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115
         self._lock = threading.Lock()
 
-    def put(self, piece: Made) -> Callable[[], Made]:
+    def put[Made](self, piece: Made) -> Callable[[], Made]:
         data = pickle.dumps(piece, pickle.HIGHEST_PROTOCOL)
         try:
             with self._lock:
@@ -68,7 +65,7 @@ class _Spill:
         return pickle.loads(os.pread(self.file.fileno(), size, start))
 
 
-class _OneByOne(Generic[Piece]):
+class _OneByOne[Piece]:
     def __init__(self, jobs: Sequence[Callable[[], Piece]]) -> None:
         self._jobs = jobs
 
@@ -76,7 +73,7 @@ class _OneByOne(Generic[Piece]):
         return (job() for job in self._jobs)
 
 
-class LocalPieces(Pieces[Piece]):
+class LocalPieces[Piece](Pieces[Piece]):
     """Made by a thread for each core, and kept on disk. `jobs` gives a job for each piece."""
 
     def __init__(
@@ -84,13 +81,13 @@ class LocalPieces(Pieces[Piece]):
     ) -> None:
         self._jobs, self._spill = jobs, spill
 
-    def map(self, work: Callable[[Piece], Made]) -> "LocalPieces[Made]":
+    def map[Made](self, work: Callable[[Piece], Made]) -> LocalPieces[Made]:
         return LocalPieces(lambda: (partial(_after, job, work) for job in self._jobs()))
 
     def __iter__(self) -> Iterator[Piece]:
         return a_few_at_a_time(self._jobs())
 
-    def kept(self, note: Callable[[Piece], Made]) -> tuple[Pieces[Piece], Iterator[Made]]:
+    def kept[Made](self, note: Callable[[Piece], Made]) -> tuple[Pieces[Piece], Iterator[Made]]:
         spill = _Spill()
         stored: list[Callable[[], Piece]] = []
 
@@ -104,7 +101,7 @@ class LocalPieces(Pieces[Piece]):
     def reduce(self, join: Callable[[Any, Any], Any]) -> Piece:
         return functools.reduce(join, self)
 
-    def by_part(self, work: Callable[[int, Iterable[Piece]], Made]) -> list[Made]:
+    def by_part[Made](self, work: Callable[[int, Iterable[Piece]], Made]) -> list[Made]:
         jobs = list(self._jobs())
 
         def on_part(part: int) -> Made:
@@ -121,5 +118,5 @@ def read_locally(source: Source, columns: Sequence[str]) -> Pieces[Chunk]:
     return LocalPieces(partial(source.reads, columns))
 
 
-def _after(job: Callable[[], Any], work: Callable[[Any], Made]) -> Made:
+def _after[Made](job: Callable[[], Any], work: Callable[[Any], Made]) -> Made:
     return work(job())

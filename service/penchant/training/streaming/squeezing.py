@@ -37,7 +37,7 @@ class Squeezed(NamedTuple):
         numbers = np.empty((len(self.lengths), 0), np.float32)
         return Design(numbers, starts, self.tokens.astype(np.int32), self.token_columns)
 
-    def take(self, rows: Integers, sparse_half: Design) -> "Squeezed":
+    def take(self, rows: Integers, sparse_half: Design) -> Squeezed:
         """The numbers of these rows, with the tokens that are given for them."""
         codes, others = self.codes.take(rows, axis=0), self.others.take(rows, axis=0)
         return Squeezed(codes, self.palettes, self.narrow, others, self.wide, *_tokens(sparse_half))

@@ -102,7 +102,7 @@ class Survey:
         for one in pieces.map(partial(_glance, numbers, categories)):
             self._starts[one.key] = Start(self.rows, self._negatives)
             self._values_before[one.key] = np.array([spread.size for spread in self._spreads])
-            self._spreads = list(map(Spread.joined, self._spreads, one.spreads))
+            self._spreads = list(map(Spread.joined, self._spreads, one.spreads, strict=False))
             self.fingerprint, self.clock = self.fingerprint.then(one.fingerprint), one.clock
             self.rows, self.sample = self.fingerprint.rows, self.sample.joined(one.sample)
             self._negatives += one.negatives
