@@ -36,27 +36,38 @@ class Policy(Struct, frozen=True):
         top_k: int | None,
         impression: str | None,
     ) -> tuple[bytearray, dict[str, float], str | None]:
-        """A 0 or 1 for each category; the selected, each with its chance; and the one explored."""
+        """A 0 or 1 for each category; the selected, each with its chance; and the one explored.
+
+        A chance is the propensity: the share of all ids for which that category is selected.
+        """
         top_k = top_k or self.top_k
+        bars = _NO_BARS if top_k else _DEFAULT_BARS
         if given := {**self.thresholds, **thresholds} if thresholds else self.thresholds:
-            bars = array("d", [*map(given.get, categories, repeat(DEFAULT_THRESHOLD))])
-        else:
-            bars = _NO_BARS if top_k else _DEFAULT_BARS
-        decisions, selected = _likeliest(categories, probabilities, bars, top_k, impression)
+            bars = array("d", [*map(given.get, categories, repeat(bars[0]))])
+        decisions, selected, tied = _likeliest(categories, probabilities, bars, top_k, impression)
 
         chances = dict.fromkeys(selected, 1.0)
-        if not self.explore or impression is None or len(selected) == len(categories):
+        explore = self.explore if len(selected) < len(categories) else 0.0
+        if impression is None or not (explore or tied):
             return decisions, chances, None
-        last_place = selected[-1] if len(selected) == top_k else None
-        if key_of(impression, 1) / 2**64 >= self.explore:
-            if last_place is not None:
-                chances[last_place] -= self.explore
+        by_exploring = explore and explore / (len(categories) - len(selected))
+        last_chance = 1.0
+        if is_full := len(selected) == top_k:
+            # Each of the tied is as likely as the others to get a place, and to get the last one,
+            # which exploration takes away.
+            tied = tied or selected[-1:]
+            placed = [name for name in tied if name in chances]
+            share = len(placed) / len(tied)
+            last_chance = share - explore / len(tied) + (1 - share) * by_exploring
+            for name in placed:
+                chances[name] = last_chance
+        if key_of(impression, 1) / 2**64 >= explore:
             return decisions, chances, None
         others = [name for name in categories if name not in chances]
         explored = others[key_of(impression, 2) % len(others)]
-        if last_place is not None:
-            del chances[last_place]
-        chances[explored] = self.explore / len(others)
+        if is_full:
+            del chances[selected[-1]]
+        chances[explored] = last_chance if explored in tied else by_exploring
         return decisions, chances, explored
 
 
@@ -66,16 +77,21 @@ def _likeliest(
     bars: Sequence[float],
     most: int | None,
     seed: str | None,
-) -> tuple[bytearray, list[str]]:
-    """Which pass their bars, and the likeliest of those. With a seed, ties fall at random."""
+) -> tuple[bytearray, list[str], Sequence[str]]:
+    """Which pass their bars, and the likeliest of those. With a seed, ties fall at random.
+
+    Where any did, it also returns all that were level with the last of the likeliest.
+    """
     most = most if most and most < len(names) else len(names)
     passed, places = bytearray(len(names)), _PLACE * (most + 2)
     count, is_tied = _rank_directly(probabilities, bars, passed, places)
     if is_tied and seed is not None:
         salt, pairs = key_of(seed), zip(probabilities.tolist(), names, strict=True)
         ranked = sorted((-p, key_of(name, salt), name) for p, name in compress(pairs, passed))
-        return passed, [name for _, _, name in ranked[:most]]
-    return passed, [names[at] for at in places[:count]]
+        last = ranked[count - 1][0]
+        tied = [name for level, _, name in ranked if level == last]
+        return passed, [name for _, _, name in ranked[:count]], tied
+    return passed, [names[at] for at in places[:count]], ()
 
 
 @kernel
