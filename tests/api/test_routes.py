@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from scipy.special import expit, logit
 
 from penchant import limits
 from penchant.model.model import Model
@@ -186,7 +187,8 @@ def test_what_was_learned_outlasts_an_added_category_and_a_promotion_that_is_und
     teach("food", 1)
     learned = answer()["probabilities"]
     alter(service.registry, fresh, ["toys"], None)
-    wait_for(lambda: answer()["probabilities"] == learned | {"toys": 0.5})
+    between = pytest.approx(expit(logit(list(learned.values())).mean()))
+    wait_for(lambda: answer()["probabilities"] == learned | {"toys": between})
     teach("toys", 2)
     learned = answer()["probabilities"]
     assert learned["toys"] > 0.5

@@ -1,5 +1,6 @@
 import math
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -60,7 +61,7 @@ def test_different_features_never_share_a_weight():
 
 def test_crosses_pair_every_token_and_bin_and_stay_apart():
     crosses = (("a", "b"), ("a", "b", "n"))
-    model = learned({"a": ["x*", "y"], "b": "z", "n": 4}, {"a": "x", "b": "*z"}, crosses=crosses)
+    model = learned({"a": ["x*", "y"], "b": "z", "n": 4.5}, {"a": "x", "b": "*z"}, crosses=crosses)
     assert [term for term in terms(model) if "*" in term[0]] == [
         *(("a*b", r"x\**z"), ("a*b", "y*z")),
         *(("a*b*n", r"x\**z*+h4"), ("a*b*n", "y*z*+h4")),
@@ -86,8 +87,8 @@ def test_declared_edges_give_the_bins():
     assert [token for _, token in terms(model) if token] == ["q0", "q1", "q2"]
 
 
-def test_a_kind_is_fixed_at_first_sight():
-    model = learned({"age": 31, "zip": "75001", "long": 2**60}, {"age": 40, "zip": 75001})
+def test_the_first_value_gives_a_name_its_kind():
+    model = learned({"age": 31, "zip": "75001", "long": 2**60}, {"age": 40, "zip": "69001"})
     kinds = {name: feature.kind for name, feature in model.encoder.features().items()}
     assert kinds == {"age": "number", "zip": "token", "long": "token"}
     assert probability(model, {"age": "31", "zip": 75001}) == probability(
@@ -106,7 +107,7 @@ def test_centre_and_scale_settle_after_a_thousand_values():
     "value", ["old", "", "nan", "1e999", [1], math.nan, math.inf, {"a": 1}, b"31", object()]
 )
 def test_what_is_no_number_is_refused_by_name_and_changes_nothing(value):
-    model = learned({"age": 31})
+    model = learned({"age": 31}, age=NUMBER)
     before = {name: array.copy() for name, array in model.snapshot().items()}
     with pytest.raises(Invalid, match="'age'"):
         probability(model, {"age": value})
@@ -114,6 +115,22 @@ def test_what_is_no_number_is_refused_by_name_and_changes_nothing(value):
         _, refused = model.learn(Rows.of([{"new": "x", "age": value}]), np.ones((1, 1)))
         assert "'age'" in str(refused[0])
     np.testing.assert_equal(model.snapshot(), before)
+
+
+@given(
+    st.text("-+.019eE ", max_size=6) | st.integers().map(str) | st.floats().map(str)
+    | st.integers(10**17, 10**20).map("{}.0".format)
+)  # fmt: skip
+def test_text_is_the_number_that_msgspec_reads_or_else_a_token(text):
+    model = learned({"n": text}, n=Feature("number", strict=False))
+    try:
+        number = msgspec.convert(text, float, strict=False)
+    except msgspec.ValidationError:
+        number = math.nan
+    if math.isfinite(number):
+        assert model.encoder.features()["n"].centre == np.clip(number, -1e100, 1e100)
+    else:
+        assert terms(model) == [("n", token_text(text))]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from penchant.model.model import Model
 from penchant.model.rows import Rows
 from penchant.registry.portable import read_portable, write_portable, writing
 from penchant.registry.releasing import change_policy
+from tests.model.changing import CHANGING_SPEC, changing_rows
 from tests.training import simulated
 
 
@@ -75,6 +76,26 @@ def test_an_export_loses_nothing(penchant, tmp_path):
     assert steps(copy) == steps(model)
 
 
+@pytest.mark.parametrize("learned", [0, 10, 1700, 3000])
+def test_an_imported_export_goes_on_exactly_as_the_live_model(tmp_path, learned):
+    live, rows = Model(CHANGING_SPEC), changing_rows(5000)
+    labels = np.random.default_rng(0).integers(3, size=(len(rows), 2))
+    live.learn(Rows.of(rows[:learned]), labels[:learned])
+    write_portable(tmp_path / "live.json", live, {})
+    copy, _ = read_portable(tmp_path / "live.json")
+    later = Rows.of(rows[learned:]), labels[learned:]
+    np.testing.assert_array_equal(copy.learn(*later)[0], live.learn(*later)[0])
+
+
+TUNING = {"log_drift": -9, "mean_curvature": 0.1, "momentum": 0, "log_prior": 0}
+
+
+def learning_file(**state):
+    empty = {key: {} for key in ("tuning", "features", "uses", "last_uses")}
+    learning = {"examples": 5, "mean_terms": 2} | empty | state
+    return json.dumps({"categories": {"food": {}}, "learning": learning})
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -95,7 +116,11 @@ def test_an_export_loses_nothing(penchant, tmp_path):
         ('{"categories": {"food": 1}}', "'food'.*object"),
         ('{"categories": {"food": {}}, "softmx": true}', "unknown field `softmx`"),
         ('{"categories": {"food": {}}, "max_weights": 5}', ">= 100.*max_weights"),
-        ('{"format": 2, "categories": {"food": {}}}', "format 2"),
+        ('{"format": 3, "categories": {"food": {}}}', "format 3"),
+        (learning_file(tuning={"fod": TUNING}), "no category 'fod'"),
+        (learning_file(tuning={"food": TUNING | {"log_prior": 1e9}}), "log_prior"),
+        (learning_file(mean_terms=0), "mean_terms"),
+        (learning_file(last_uses={"a=b": 9}), "last use"),
     ],
 )
 def test_a_bad_file_is_explained_and_stores_nothing(penchant, tmp_path, content, message):

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from penchant.model.columns import CENTRE, RAW, SCALE
 from penchant.model.compiled import Floats, Integers, entry_point, kernel
 from penchant.model.hashing import key_of
 from penchant.model.learning import SOURCE
@@ -12,7 +13,7 @@ from penchant.model.model import Model, Scorer
 from penchant.model.rows import Features, Rows
 from penchant.model.scoring import add_terms
 from penchant.model.table import Lookup, fetch_rows, find_each
-from penchant.model.terms import CENTRE, RAW, SCALE, Terms, encode, scratch
+from penchant.model.terms import Terms, encode, scratch
 from penchant.model.wording import describe
 
 Grouping = Literal["feature", "term"]

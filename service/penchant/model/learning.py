@@ -7,11 +7,12 @@ SOURCE. An example has a label for each category: 0, 1, or UNLABELLED.
 import math
 from typing import NamedTuple
 
+from penchant.model.columns import CENTRE, COUNT, RAW, SCALE
 from penchant.model.compiled import Bytes, Floats, Indices, step
 from penchant.model.lanes import WIDTH, fetch, greatest, least, load, repeat, store
 from penchant.model.scoring import link
 from penchant.model.table import MISSING
-from penchant.model.terms import CENTRE, COUNT, RAW, SCALE, Z_LIMIT, Terms
+from penchant.model.terms import Z_LIMIT, Terms
 
 UNLABELLED = 2
 USES, LAST_USE, SOURCE = -3, -2, -1
@@ -22,7 +23,7 @@ LOG_DRIFT, MEAN_CURVATURE, MOMENTUM, LOG_PRIOR = range(4)  # The rows of `Learni
 PRIOR_VARIANCE = 4.0  # Of a logit, shared among a row's terms; the intercept has as much again.
 FRESH_TUNING = (math.log(1e-5), 0.1, 0.0, 0.0)
 FITTED_TUNING = (-16.0, 0.1, 0.0, 0.0)  # Weights that were fitted elsewhere drift only on evidence.
-SETTLED_AFTER = 1000  # Values of a number, after which its centre and scale stay as they are.
+SETTLED_AFTER = 1000  # Values of a number, after which only its quantiles can move its scale.
 SCALE_KNOWN_AFTER = 30
 
 _LOG_DRIFT_RANGE = (-18.0, -4.0)
@@ -39,7 +40,6 @@ class Learning(NamedTuple):
     rate: float  # Zero for the self-tuning rule.
     l1: float
     l2: float
-    max_rows: int
     totals: Floats
     tuning: Floats
     work: Floats

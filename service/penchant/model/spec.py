@@ -25,7 +25,8 @@ class Feature(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     clip: bool = True  # Keep the z-score within ±5.
     bins: bool | tuple[Finite, ...] = True  # Half-octaves, none, or a token between these edges.
     centre: Finite = 0.0
-    scale: Size | None = None  # Given, it fixes centre and scale; else the first values set them.
+    scale: Size | None = None  # Given, it fixes centre and scale; else its values set them.
+    strict: bool = True  # Refuse what is no number, rather than take it as a token.
 
 
 class Update(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from penchant import limits
-from penchant.model.compiled import Bytes, Floats, step
+from penchant.model.compiled import Bytes, Floats, kernel, step
+from penchant.model.json_text import read_number
 from penchant.model.rows import BOOLEAN, FLOAT, INTEGER, TEXT, as_float
 from penchant.model.words import copy_bytes
 
@@ -93,6 +94,31 @@ def write_token(data: Bytes, at: int, sort: int, payload: int, text: Bytes, star
     return write_integer(text, start, payload)
 
 
+@kernel
+def read_text_as_number(
+    data: Bytes, at: int, length: int, spare: Bytes, start: int
+) -> tuple[int, int]:
+    """The sort and payload of the JSON number that packed text spells, or else its own."""
+    if length > limits.TOKEN_BYTES:
+        return TEXT, length
+    end = copy_bytes(data, at, _without_zero_fraction(data, at, at + length), spare, start)
+    spare[end] = 0
+    after, is_integer, payload = read_number(spare, start)
+    if after != end:
+        return TEXT, length
+    return INTEGER if is_integer else FLOAT, payload
+
+
+@step
+def is_long_integer(text: Bytes, start: int, end: int) -> bool:
+    """Whether it has more digits than `read_text_as_number` takes."""
+    start += text[start] == _MINUS
+    for at in range(start, end):
+        if not _ZERO <= text[at] <= _ZERO + 9:
+            return False
+    return bool(end - start > 18 and text[start] != _ZERO)
+
+
 @step
 def write_interval(edges: Floats, number: float, text: Bytes, at: int) -> int:
     """`q3` is above three edges."""
@@ -112,6 +138,16 @@ def write_half_octave(number: float, text: Bytes, at: int) -> int:
     upper_half = (bits & (2**52 - 1)) >= _ROOT_TWO_MANTISSA
     text[at], text[at + 1] = (_PLUS if number > 0 else _MINUS), _H
     return write_integer(text, at + 2, 2 * ((bits >> 52) - 1023) + upper_half)
+
+
+@step
+def is_bin(text: Bytes, start: int, end: int) -> bool:
+    """Whether a number's token is one of its bins, and not an integer or text that it took."""
+    if end - start < 2:
+        return bool(end > start and text[start] == _ZERO)
+    if text[start] == _Q:
+        return bool(_ZERO <= text[start + 1] <= _ZERO + 9)
+    return bool(text[start] in (_PLUS, _MINUS) and text[start + 1] == _H)
 
 
 @step

@@ -1,6 +1,6 @@
 """The encoding kernel: a packed row becomes terms, each a weight's key with its value x.
 
-It takes only values that already fit their feature's kind. On any other it gives up, and
+It gives up on a value that it cannot spell, or that a declared number must refuse. Then
 `Encoder.conform` converts the value or says what is wrong with it.
 """
 
@@ -12,6 +12,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant import limits
+from penchant.model.columns import (
+    BINS,
+    CENTRE,
+    CLIP,
+    CROSS,
+    DECLARED,
+    EDGES,
+    FIRST_EDGE,
+    INFERRED,
+    KIND,
+    LAST_EDGE,
+    NO_BINS,
+    NUMBER,
+    ORIGIN,
+    RAW,
+    SCALE,
+    TOKEN,
+    UNSEEN,
+)
 from penchant.model.compiled import (
     Bytes,
     Floats,
@@ -24,9 +43,11 @@ from penchant.model.compiled import (
 )
 from penchant.model.hashing import NO_SEED, xxh64
 from penchant.model.lanes import prefetch
-from penchant.model.rows import ABSENT, FLOAT, LIST, TEXT, as_float, read_item
+from penchant.model.rows import ABSENT, FLOAT, INTEGER, LIST, TEXT, as_float, read_item
 from penchant.model.spelling import (
     MISFIT,
+    is_long_integer,
+    read_text_as_number,
     write_half_octave,
     write_integer,
     write_interval,
@@ -36,15 +57,13 @@ from penchant.model.spelling import (
 from penchant.model.table import MISSING, Lookup, find
 from penchant.model.walking import READING, Walk, descend, read_inputs
 
-# The columns of the feature table. Its row 0, with key 0, stands for the intercept.
-KIND, RAW, CLIP, BINS, FIRST_EDGE, LAST_EDGE, COUNT, CENTRE, SCALE = range(9)
-FEATURE_COLUMNS = 9
-UNSEEN, NUMBER, TOKEN, IGNORED, CROSS = range(5)  # In KIND. Leaves count as a cross.
-NO_BINS, HALF_OCTAVES, EDGES = range(3)  # In BINS.
-
+MOST_TERMS = limits.TERMS_PER_ROW + 3  # With those of the value that crosses the limit.
 TOO_MANY_TERMS = -2  # This or MISFIT is what `encode` returns instead of a count.
 Z_LIMIT = 5.0
+IDS, SURPRISES = range(2)  # In `Terms.tally`.
 
+_OWN_BINS = 3  # An integer up to this has a half-octave to itself, so it needs no other token.
+_LARGEST_QUANTITY = 10**15
 _TEXT_SLACK = 8 * limits.TOKEN_BYTES  # Room for the term that crosses the limit.
 
 
@@ -70,10 +89,12 @@ class Terms(NamedTuple):
     rows: Indices  # In the weight table, once they are looked up.
     slots: Keys  # The address and the mask of that table's slots.
     readings: NDArray[Any]  # Of the forest's inputs.
+    ids: Indices  # The terms that are the tokens of an undeclared feature's integers.
+    tally: Integers  # How many of those there are, and how many values were of the other kind.
 
 
 def _new_terms() -> Terms:
-    room = limits.TERMS_PER_ROW + 2
+    room = MOST_TERMS
     return Terms(
         keys=np.zeros(room, np.uint64),
         values=np.zeros(room),
@@ -85,6 +106,8 @@ def _new_terms() -> Terms:
         rows=np.zeros(room, np.int32),
         slots=np.zeros(2, np.uint64),
         readings=np.zeros(room, READING),
+        ids=np.zeros(room, np.int32),
+        tally=np.zeros(2, np.int64),
     )
 
 
@@ -123,19 +146,86 @@ def _add_token(layout: Layout, terms: Terms, term: int, feature: int, text_end: 
 
 
 @step
-def _add_number(layout: Layout, terms: Terms, term: int, feature: int, number: float) -> None:
-    at, own = np.uint64(term), np.uint64(feature)
+def is_quantity(sort: int, payload: int) -> bool:
+    """Whether a packed value is a number, and not so long an integer that it must be an id."""
+    return sort == FLOAT or (sort == INTEGER and -_LARGEST_QUANTITY < payload < _LARGEST_QUANTITY)
+
+
+@step
+def value_of(settings: Floats, number: float) -> float:
+    """A number's x: itself if it is raw, and else its z-score."""
+    if settings[RAW]:
+        return number
+    z: float = (number - settings[CENTRE]) / settings[SCALE] if settings[SCALE] > 0 else 0.0
+    limit = Z_LIMIT if settings[CLIP] else limits.LARGEST_NUMBER
+    return min(max(z, -limit), limit)
+
+
+@step
+def _note_id(terms: Terms, term: int) -> None:
+    terms.ids[np.uint64(terms.tally[IDS])] = term
+    terms.tally[IDS] += 1
+
+
+@step
+def _add_number(
+    layout: Layout, terms: Terms, term: int, feature: int, sort: int, payload: int
+) -> int:
+    """Its bin, its token if it may be an id, and its own term. Returns the next term."""
+    own = np.uint64(feature)
     settings = layout.features.data[own]
-    value = number
-    if not settings[RAW]:
-        value = (number - settings[CENTRE]) / settings[SCALE] if settings[SCALE] > 0 else 0.0
-        limit = Z_LIMIT if settings[CLIP] else limits.LARGEST_NUMBER
-        value = min(max(value, -limit), limit)
+    number = min(max(as_float(sort, payload), -limits.LARGEST_NUMBER), limits.LARGEST_NUMBER)
+    is_id = False
+    if settings[ORIGIN] == INFERRED and number == np.floor(number):
+        is_id = _OWN_BINS < abs(number) < _LARGEST_QUANTITY
+        if sort == INTEGER and not is_quantity(sort, payload):
+            end = write_integer(terms.text, terms.text_offsets[term], payload)
+            _add_token(layout, terms, term, feature, end)
+            _note_id(terms, term)
+            return term + 1
+    if settings[BINS] != NO_BINS:
+        end = _write_bin(layout, feature, number, terms.text, terms.text_offsets[np.uint64(term)])
+        _add_token(layout, terms, term, feature, end)
+        term += 1
+    if is_id:
+        end = write_integer(terms.text, terms.text_offsets[np.uint64(term)], int(number))
+        _add_token(layout, terms, term, feature, end)
+        _note_id(terms, term)
+        term += 1
+    at = np.uint64(term)
     terms.keys[at] = layout.features.keys[own]
-    terms.values[at] = value
+    terms.values[at] = value_of(settings, number)
     terms.numbers[at] = number
     terms.sources[at] = ~feature
     terms.text_offsets[np.uint64(term + 1)] = terms.text_offsets[at]
+    return term + 1
+
+
+@step
+def _other_kind(
+    layout: Layout, terms: Terms, term: int, feature: int, sort: int, payload: int, end: int
+) -> int:
+    """Where the token ends of text that a number got, or of a number that a token got.
+
+    `end` is what `write_token` made of it.
+    """
+    origin, start = layout.features.data[np.uint64(feature), ORIGIN], terms.text_offsets[term]
+    if sort != TEXT:
+        if origin != INFERRED:
+            return end
+        terms.tally[SURPRISES] += is_quantity(sort, payload)
+        if end == MISFIT:  # A fraction has its bin, as it will once the kind has followed.
+            return write_half_octave(as_float(sort, payload), terms.text, start)
+        _note_id(terms, term)
+        return end
+    if origin == DECLARED:
+        return MISFIT
+    if is_long_integer(terms.text, start, end):
+        if origin != INFERRED:
+            return MISFIT  # It is a number, which Python can read.
+        _note_id(terms, term)
+    terms.tally[SURPRISES] += 1
+    return end
 
 
 @step
@@ -202,6 +292,7 @@ def add_leaves(walk: Walk, terms: Terms, count: int) -> int:
 def extend(layout: Layout, data: Bytes, at: int, terms: Terms, kept: int) -> tuple[int, int]:
     """As `begin`, after the first `kept` terms, whose features the row must not name again."""
     count, unknown = kept, 0
+    terms.tally[IDS] = terms.tally[SURPRISES] = 0
     _, names, at = read_item(data, at)
     if names > limits.TERMS_PER_ROW:
         return TOO_MANY_TERMS, 0
@@ -216,7 +307,10 @@ def extend(layout: Layout, data: Bytes, at: int, terms: Terms, kept: int) -> tup
         sort, payload, at = read_item(data, at + length)
         is_list = sort == LIST
         if is_list and kind == NUMBER:
-            return MISFIT, 0
+            if layout.features.data[feature, ORIGIN] == DECLARED:
+                return MISFIT, 0
+            terms.tally[SURPRISES] += 1
+            kind = TOKEN
         unknown += kind == UNSEEN and sort != ABSENT
         for _ in range(payload if is_list else 1):
             if is_list:
@@ -226,26 +320,20 @@ def extend(layout: Layout, data: Bytes, at: int, terms: Terms, kept: int) -> tup
                 continue
             if sort > TEXT or (sort == FLOAT and not math.isfinite(as_float(sort, payload))):
                 return MISFIT, 0
-            if kind == TOKEN:
-                end = write_token(
-                    data, start, sort, payload, terms.text, terms.text_offsets[np.uint64(count)]
-                )
+            text_end = terms.text_offsets[np.uint64(count)]
+            if kind == NUMBER and sort == TEXT:
+                sort, payload = read_text_as_number(data, start, payload, terms.text, text_end)
+            if kind == NUMBER and sort != TEXT:
+                count = _add_number(layout, terms, count, feature, sort, payload)
+            elif kind in (TOKEN, NUMBER):
+                end = write_token(data, start, sort, payload, terms.text, text_end)
+                if kind == NUMBER or (sort in (INTEGER, FLOAT) and not is_list):
+                    end = _other_kind(layout, terms, count, feature, sort, payload, end)
                 if end == MISFIT:
                     return MISFIT, 0
                 _add_token(layout, terms, count, feature, end)
                 count += 1
-            elif kind == NUMBER and sort != TEXT:
-                number = as_float(sort, payload)
-                number = min(max(number, -limits.LARGEST_NUMBER), limits.LARGEST_NUMBER)
-                if layout.features.data[np.uint64(feature), BINS] != NO_BINS:
-                    end = _write_bin(
-                        layout, feature, number, terms.text, terms.text_offsets[np.uint64(count)]
-                    )
-                    _add_token(layout, terms, count, feature, end)
-                    count += 1
-                _add_number(layout, terms, count, feature, number)
-                count += 1
-            elif kind in (NUMBER, CROSS) or (sort == TEXT and payload > limits.TOKEN_BYTES):
+            elif kind == CROSS or (sort == TEXT and payload > limits.TOKEN_BYTES):
                 return MISFIT, 0
             if _is_full(terms, count):
                 return TOO_MANY_TERMS, 0

@@ -3,13 +3,13 @@
 import math
 import re
 
+from penchant.model.columns import COUNT, KIND, NUMBER
 from penchant.model.forest import LEAVES
 from penchant.model.hashing import key_of
 from penchant.model.model import Scorer, Term
 from penchant.model.paths import Among, Between
 from penchant.model.spec import cross_name
 from penchant.model.table import MISSING
-from penchant.model.terms import KIND, NUMBER
 
 _PLAIN = re.compile(r"""(?![ '"])[^=<>≤&]+(?<! )""")
 _CROSS_MEMBER = re.compile(r"((?:\\.|[^\\*])*)\*", re.DOTALL)
@@ -30,7 +30,7 @@ def describe(model: Scorer, term: Term) -> str:
             return " & ".join(describe(model, part) for part in zip(members, tokens, strict=True))
     features = model.encoder.table
     row = features.row(key_of(name))
-    if row != MISSING and features.data[row, KIND] == NUMBER:
+    if row != MISSING and (features.data[row, KIND] == NUMBER or features.data[row, COUNT]):
         bins = declared.bins if (declared := model.spec.features.get(name)) else True
         if words := _range(quoted(name), token, bins if isinstance(bins, tuple) else ()):
             return words

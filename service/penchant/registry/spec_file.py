@@ -34,6 +34,8 @@ def read_spec_file(
         for name, feature in declared["features"].items():
             if feature.centre and feature.scale is None:
                 raise Invalid(f"feature {name!r} has a centre, so it needs a scale")
+            if not feature.strict:
+                raise Invalid(f"feature {name!r} is declared, so it is strict; or leave it out")
         return msgspec.convert(declared, Spec), msgspec.convert(settings, Wishes)
     except (Invalid, ValueError) as error:
         raise Invalid(f"{path}: {error}") from None

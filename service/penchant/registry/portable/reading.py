@@ -13,10 +13,13 @@ from msgspec.structs import replace
 
 from penchant.errors import Invalid
 from penchant.model.compiled import Floats, Integers
+from penchant.model.eviction import rows_needed
 from penchant.model.forest import LEAVES
 from penchant.model.model import Model, Term
 from penchant.model.spec import Feature, Finite, Size, Spec, cross_name
+from penchant.registry.portable.learning_state import restore
 from penchant.registry.portable.schema import (
+    FORMAT,
     IMPORTED_STEP,
     Category,
     Encoding,
@@ -24,7 +27,7 @@ from penchant.registry.portable.schema import (
     parse_term,
     term_name,
 )
-from penchant.registry.records import FORMAT, Wishes
+from penchant.registry.records import Wishes
 
 _RAW_NUMBER = Feature("number", raw=True, bins=False)
 _TOKEN = Feature("token")
@@ -90,13 +93,15 @@ def _outline(text: bytes) -> File:
     return msgspec.convert(json.loads(text), File)
 
 
-def _take_columns(file: File) -> tuple[dict[str, _Column], dict[Term, int]]:
+def _take_columns(file: File) -> tuple[dict[str, _Column], _RowOfName]:
     """Empties `file.categories`, which frees the file's text before the table is made."""
     row_of = _RowOfName()
+    if file.learning:  # Its terms come first, so that the table has the order that it had.
+        row_of.cells(0, file.learning.last_uses | file.learning.uses)
     columns = {
         name: _column(name, file.categories.pop(name), row_of) for name in list(file.categories)
     }
-    return columns, row_of.terms
+    return columns, row_of
 
 
 def _column(name: str, declared: Any, row_of: _RowOfName) -> _Column:
@@ -133,12 +138,14 @@ def _bad_number(category: Any) -> str | None:
     return None
 
 
-def _model(file: File, columns: dict[str, _Column], rows: dict[Term, int]) -> Model:
-    encoder, terms = file.encoder or Encoding(), list(rows)
+def _model(file: File, columns: dict[str, _Column], row_of: _RowOfName) -> Model:
+    encoder, rows, terms = file.encoder or Encoding(), row_of.terms, list(row_of.terms)
+    states = file.learning.features if file.learning else {}
+    origins = {name: state.origin for name, state in states.items()}
     spec = Spec(
         tuple(columns),
         file.softmax,
-        _features(terms, encoder),
+        _features(terms, encoder, origins),
         encoder.crosses,
         file.update,
         forest=encoder.forest,
@@ -151,12 +158,25 @@ def _model(file: File, columns: dict[str, _Column], rows: dict[Term, int]) -> Mo
         weights[column.weights.rows, at] = column.weights.values
         steps[column.steps.rows, at] = column.steps.values
     features = spec.features | _unfolded(encoder, rows, weights)
-    model = Model.fitted(replace(spec, features=features), terms, weights, steps)
+    met_online = {
+        name: features.pop(name)
+        for name in list(features)
+        if origins.get(name, "declared") != "declared" and _is_plain(features[name])
+    }
+    model = Model.fitted(replace(spec, features=features), terms, weights, steps, met_online)
+    if file.learning:
+        restore(model, file.learning, row_of)
     if file.max_weights is not None:
         limit = {"categories": (), "max_weights": file.max_weights}
         stated = msgspec.convert(limit, Spec, strict=False).max_weights  # Within a spec's bounds.
-        model.spec = replace(model.spec, max_weights=max(stated, weights.size))
+        needed = rows_needed(model.table) * len(model.categories)
+        model.spec = replace(model.spec, max_weights=max(stated, needed))
     return model
+
+
+def _is_plain(feature: Feature) -> bool:
+    """Whether it has the settings of a name that was met online, which needs no spec."""
+    return feature.bins is True and feature.clip and not feature.raw
 
 
 def _unfolded(encoder: Encoding, rows: Mapping[Term, int], weights: Floats) -> dict[str, Feature]:
@@ -173,7 +193,9 @@ def _unfolded(encoder: Encoding, rows: Mapping[Term, int], weights: Floats) -> d
     return features
 
 
-def _features(terms: list[Term], encoder: Encoding) -> dict[str, Feature]:
+def _features(
+    terms: list[Term], encoder: Encoding, origins: Mapping[str, str]
+) -> dict[str, Feature]:
     """The encoder's features, and for the other names the kind that their weights imply."""
     features = dict(encoder.features)
     crosses = {cross_name(cross) for cross in encoder.crosses}
@@ -184,10 +206,13 @@ def _features(terms: list[Term], encoder: Encoding) -> dict[str, Feature]:
             if name in derived
             else features.setdefault(name, _RAW_NUMBER if token is None else _TOKEN)
         )
-        if token is None:
+        if origins.get(name) == "inferred":  # It may have been of either kind.
+            fits = True
+        elif token is None:
             fits = feature.kind == "number"
         else:
-            fits = feature.kind == "token" or (feature.kind == "number" and bool(feature.bins))
+            has_tokens = bool(feature.bins) or not feature.strict
+            fits = feature.kind == "token" or (feature.kind == "number" and has_tokens)
         if not fits:
             raise Invalid(
                 f"{term_name((name, token))!r} does not fit {name!r}, which is a {feature.kind}"

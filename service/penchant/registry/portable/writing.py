@@ -14,8 +14,8 @@ from penchant.model.compiled import Floats
 from penchant.model.learning import SOURCE
 from penchant.model.model import Model
 from penchant.model.spec import Feature
-from penchant.registry.portable.schema import IMPORTED_STEP, Encoding, File, term_name
-from penchant.registry.records import FORMAT
+from penchant.registry.portable.learning_state import state_of
+from penchant.registry.portable.schema import FORMAT, IMPORTED_STEP, Encoding, File, term_name
 from penchant.saving import whole_or_nothing
 
 _GAP = re.compile(rb"null(?=,?\n)")  # No JSON string holds a line break.
@@ -38,7 +38,7 @@ def to_portable(model: Model, thresholds: Mapping[str, float]) -> Iterator[bytes
         for name, one in features.items()
         if one.scale and not one.raw and not one.clip
     }
-    categories, gaps = {}, []
+    categories, gaps, terms = {}, [], list(_names(model))
     unscaled = _unscaled(model, folded)
     for name, weights, steps in zip(model.categories, unscaled.T, model.steps.T, strict=True):
         category: dict[str, float | None] = {"intercept": float(weights[0]), "weights": None}
@@ -57,10 +57,11 @@ def to_portable(model: Model, thresholds: Mapping[str, float]) -> Iterator[bytes
         encoder=Encoding(features | folded, model.spec.crosses, model.spec.forest, tuple(folded)),
         update=model.spec.update,
         max_weights=model.spec.max_weights,
+        learning=state_of(model, list(features), terms),
     )
     outline = msgspec.json.format(msgspec.json.encode(file), indent=1) + b"\n"
     *between, end = _GAP.split(outline, len(gaps))
-    keys = [b",\n    %b: " % msgspec.json.encode(name) for name in _names(model)]
+    keys = [b",\n    %b: " % msgspec.json.encode(name) for name in terms]
     for text, (numbers, default) in zip(between, gaps, strict=True):
         yield text
         yield from _object(keys, numbers, default)

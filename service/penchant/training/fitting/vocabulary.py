@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from penchant.errors import Invalid
+from penchant.model.columns import KIND, NUMBER
 from penchant.model.compiled import Bytes, Indices, Integers, Tensors, long_kernel
 from penchant.model.encoder import Encoder
 from penchant.model.model import Term
 from penchant.model.rows import Rows
 from penchant.model.spec import Spec
 from penchant.model.table import MISSING, Ledger, Lookup, Table, append, find
-from penchant.model.terms import KIND, NUMBER, Layout, Terms, encode, scratch
+from penchant.model.terms import Layout, Terms, encode, scratch
 from penchant.training.fitting.design import Design, stacked
 from penchant.training.fitting.tokens import Singles
 
