@@ -9,6 +9,7 @@ import pytest
 
 from penchant.log import open_backend
 from penchant.model.model import Model
+from penchant.model.spec import Feature
 from penchant.online.archive.archiver import Archiver
 from penchant.settings import Settings
 from tests.online.folding import Folding
@@ -28,6 +29,7 @@ def learn(shop, archiver, *ids):
 
 def test_a_row_holds_what_was_sent_served_shown_and_clicked(log, tmp_path):
     shop, archiver = Folding(), Archiver("shop", log, str(tmp_path))
+    shop.model.encoder.declare({"age": Feature("number"), "id": Feature("token")})
     shop.send({"features": {"age": 31, "id": "x", "seen": "a"}, "labels": {"film": 0}})
     shop.send({"features": {"age": "refused"}, "labels": {"film": 0}})
     shop.show("r", features={"age": "40", "id": 7.0, "seen": [True, 2]}, shown=["toys"])
@@ -55,6 +57,19 @@ def test_a_row_holds_what_was_sent_served_shown_and_clicked(log, tmp_path):
         "probabilities": dict.fromkeys(nothing, 0.5),
         "propensities": nothing | {"toys": 1},
     }
+
+
+def test_text_that_an_undeclared_number_took_is_kept_beside_the_numbers(log, tmp_path):
+    shop, archiver = Folding(), Archiver("shop", log, str(tmp_path))
+    sizes = [42, "XL", "43", None, 7.5]
+    shop.send([{"features": {"size": size}, "labels": {"food": 1}} for size in sizes])
+    shop.advance()
+    archiver.observe(shop.fold, shop.batches[0])
+    log.append("examples", list(archiver.take_entries(shop.fold)))
+    archiver.flush()
+    rows = pl.read_parquet(tmp_path / "shop")
+    assert rows["features"].struct["size"].to_list() == [42, None, 43, None, 7.5]
+    assert rows["texts"].struct["size"].to_list() == [None, "XL", None, None, None]
 
 
 def test_examples_keep_the_kinds_of_the_release_that_learned_them(log, tmp_path):

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from penchant.model.policy import Policy
+from penchant.model.spec import Feature
 from penchant.online.guard.state import ALL
 from tests.online.folding import PARIS, WINDOW, Folding
 
@@ -102,6 +103,7 @@ def test_a_labelled_event_with_an_id_is_learned_once_within_the_horizon(shop):
 
 
 def test_bad_entries_are_counted_kept_and_passed_over(shop):
+    shop.model.encoder.declare({"age": Feature("number")})
     good = {"features": {"age": 31}, "labels": {"food": 1}}
     shop.send(good)
     for bad in (
@@ -133,6 +135,7 @@ def test_a_nan_costs_an_array_only_its_own_item(shop):
 def test_a_click_is_rejected_with_its_impression(shop):
     shop.show("a", features={"zip": 75001})
     shop.show("b", features={"zip": "SW1A"})
+    shop.model.encoder.declare({"zip": Feature("number")})
     shop.click("b", "food")
     assert shop.settle() == {"impression.learned": 1, "impression.rejected": 1, "click.rejected": 1}
     assert json.loads(shop.fold.join.outcomes.rejections[0].data)["labels"]["food"] == 1

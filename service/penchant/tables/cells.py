@@ -1,5 +1,6 @@
 """A column's cells as numbers or as tokens, the same from every format."""
 
+import contextlib
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -143,6 +144,24 @@ def as_numbers(
         places.refuse(cells, numbers.is_infinite(), "is not a finite number")
         return numbers.fill_nan(None)
     return numbers
+
+
+def as_numbers_or_tokens(cells: pl.Series, places: Places, mark: str | None = "") -> pl.Series:
+    """For a number that is not strict. Where some cells are no numbers, all become text.
+
+    The encoder then tells them apart, as it does in a request.
+    """
+    if cells.dtype.is_nested():
+        return as_tokens(cells)
+    if cells.dtype.is_float():
+        return as_numbers(cells, places)
+    text = as_tokens(cells)
+    if not text.str.contains(r"^-?\d{16,}$").any():  # A float would drop digits of such an id.
+        with contextlib.suppress(Invalid):
+            return as_numbers(cells, places, mark=mark)
+    numbers = parse_numbers(text, decimal_mark(text) if mark == "" else mark)
+    is_respelled = numbers.is_not_null() & ~text.str.contains(r"^-?\d+$")
+    return numbers.cast(pl.String).zip_with(is_respelled, text).set(is_gap(text), None)
 
 
 def _why_no_number(cell: pl.Series, mark: str | None, other_cure: str) -> str:

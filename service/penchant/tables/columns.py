@@ -10,7 +10,7 @@ from penchant.model.model import Scorer
 from penchant.model.spec import Feature, Kind
 from penchant.tables import lists
 from penchant.tables.batch import stack
-from penchant.tables.cells import as_numbers, as_tokens, decimal_mark, is_gap
+from penchant.tables.cells import as_numbers, as_numbers_or_tokens, as_tokens, decimal_mark, is_gap
 from penchant.tables.kinds import has_fractions_or_gaps, infer_kind
 from penchant.tables.source import Chunk, Places, Source
 
@@ -62,9 +62,11 @@ class ColumnReader:
             self.valued.add(column)
         return {column: found[column] for column in known if column in found}
 
-    def read(self, cells: pl.Series, kind: Kind, places: Places) -> pl.Series:
+    def read(self, cells: pl.Series, kind: Kind, places: Places, strict: bool = True) -> pl.Series:
         if kind == "number":
             mark = self._mark_of(cells, places) if cells.dtype == pl.String else None
+            if not strict:
+                return as_numbers_or_tokens(cells, places, mark)
             return as_numbers(cells, places, self._cure, mark)
         if cells.name in self._separators and not cells.dtype.is_nested():
             return lists.split(as_tokens(cells), self._separators[cells.name], places)

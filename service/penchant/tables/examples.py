@@ -155,7 +155,8 @@ class Examples:
         columns = []
         for column, cells in given.items():
             if column in self.names and (feature := self.features.get(self.names[column])):
-                cells = self._reader.read(cells, feature.kind, places).alias(self.names[column])
+                cells = self._reader.read(cells, feature.kind, places, feature.strict)
+                cells = cells.alias(self.names[column])
                 columns.append(
                     cells.fill_null(0) if self._omits_zeros and _needs_zeros(feature) else cells
                 )

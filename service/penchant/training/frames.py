@@ -9,7 +9,7 @@ from penchant.errors import Invalid
 from penchant.model.compiled import Floats
 from penchant.model.model import Scorer
 from penchant.tables.batch import Batch
-from penchant.tables.cells import as_numbers, as_tokens, from_values
+from penchant.tables.cells import as_numbers, as_numbers_or_tokens, as_tokens, from_values
 from penchant.tables.source import Places, find_name
 from penchant.training.dataset import check_features, predict_table, used_features
 
@@ -60,8 +60,8 @@ def predict_frame(scorer: Scorer, frame: Any) -> Floats:
         column = name if name in given else find_name(name, spare)
         if column is not None:
             cells = as_series(name, given[column]).alias(name)
-            is_number = feature.kind == "number"
-            columns.append(as_numbers(cells, places) if is_number else as_tokens(cells))
+            read = as_numbers if feature.strict else as_numbers_or_tokens
+            columns.append(read(cells, places) if feature.kind == "number" else as_tokens(cells))
     check_features(scorer, {cells.name for cells in columns}, "the frame")
     table = Batch(pl.DataFrame(columns), np.empty((size, 0), np.uint8), pl.DataFrame(), places)
     return predict_table(scorer, table, np.arange(size))

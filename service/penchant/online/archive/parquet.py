@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from typing import Any
 
 import msgspec
@@ -27,12 +28,19 @@ def to_parquet(filing: Filing, lead: int = 0) -> bytes:
     pages, kinds, end = filing
     examples = [example for page in pages for example in page.examples]
     rows = [_decode(example.features) for example in examples]
-    features = [
-        _feature(name, [row.get(name) for row in rows], kinds[name] == "number")
-        for name in dict.fromkeys(name for row in rows for name in row)
-        if kinds.get(name, "ignored") != "ignored"
-    ]
-    groups = {"features": pl.DataFrame(features), **_outcomes(pages, len(examples))}
+    features, texts = [], []
+    for name in dict.fromkeys(name for row in rows for name in row):
+        values = [row.get(name) for row in rows]
+        if kinds.get(name) == "token":
+            features.append(_tokens(name, values))
+        elif kinds.get(name) == "number":
+            numbers = list(map(_number, values))
+            features.append(pl.Series(name, numbers, pl.Float64))
+            if numbers.count(None) > values.count(None):  # Only an undeclared number has these.
+                pairs = zip(values, numbers, strict=True)
+                texts.append(_tokens(name, [one if own is None else None for one, own in pairs]))
+    groups = {"features": pl.DataFrame(features), "texts": pl.DataFrame(texts)}
+    groups |= _outcomes(pages, len(examples))
     frame = pl.DataFrame(
         [
             pl.Series("id", [example.id for example in examples], pl.String),
@@ -51,9 +59,17 @@ def end_of(content: bytes) -> Position:
     return stamp, place
 
 
-def _feature(name: str, values: list[Any], is_number: bool) -> pl.Series:
-    if is_number:
-        return pl.Series(name, [None if one is None else float(one) for one in values], pl.Float64)
+def _number(value: Any) -> float | None:
+    if isinstance(value, int | float):
+        return float(value)
+    try:
+        number = msgspec.convert(value, float | None, strict=False)
+    except msgspec.ValidationError:
+        return None
+    return number if number is not None and math.isfinite(number) else None
+
+
+def _tokens(name: str, values: list[Any]) -> pl.Series:
     if list not in set(map(type, values)):
         return pl.Series(name, [_token(one) for one in values], pl.String)
     lists = [one if one is None or isinstance(one, list) else [one] for one in values]
