@@ -17,7 +17,7 @@ USUAL = (
     *("startup", "serving", "routes", "latency", "following", "learner"),
     *("library", "clients", "commands", "files", "training"),
 )
-EXTRA = ("quality", "watching", "accuracy", "trees", "spark", "large", "soak")
+EXTRA = ("quality", "watching", "missing_clicks", "accuracy", "trees", "spark", "large", "soak")
 
 
 def tables_of(part):

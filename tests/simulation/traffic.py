@@ -5,12 +5,10 @@ import itertools
 import math
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 
 from penchant.model.rows import Rows, pack
 from penchant.online.impressions import Block, Impression
-from penchant.online.wire import seal
 
 CATEGORIES = ("food", "film", "toys")
 VISITORS = [{"city": "Paris", "age": 30}, {"city": "Lyon", "age": 40}, {"city": "Nice", "age": 50}]
@@ -21,6 +19,7 @@ DELAYS = {
     "at once": lambda draw: 0.002 * draw,
     "spread": lambda draw: 0.99 * draw,
     "mostly soon": lambda draw: 0.99 * draw**6,
+    "within a fifth": lambda draw: 0.2 * draw,
 }
 
 
@@ -43,6 +42,7 @@ class Traffic:
         self.rates = rate * tastes / tastes.mean()  # By visitor and category.
         self.faults = []
         self.batch_period = 0  # Milliseconds between deliveries, if clicks come in batches.
+        self.together = False  # Whether all clicks on a block arrive at one instant.
         self.impressions = self.clicks = self.disturbed = 0
         self._ids, self._on_their_way = itertools.count(), []
 
@@ -61,20 +61,22 @@ class Traffic:
         if odd:
             impressions[0].features = pack(VISITORS[visitors[0]] | odd)
         rows, columns = (axis.tolist() for axis in clicked.nonzero())
-        draws = self.random.random((len(rows), 2)).tolist()
-        for row, column, (draw, luck) in zip(rows, columns, draws, strict=True):
+        draws = self.random.random((len(rows), 2))
+        if self.together:
+            draws[:, 0] = self.random.random()
+        for row, column, (draw, luck) in zip(rows, columns, draws.tolist(), strict=True):
             self._send(now + window * self._delay(draw), ids[row], self.categories[column], luck)
         self.impressions += count
-        return seal(Block(line, model.categories, impressions, window))
+        return Block(line, model.categories, impressions, window)
 
     def arrivals(self, until):
-        """The feedback that has come by then, each entry with its stamp."""
+        """The clicks that have come by then, in groups by their stamp."""
         due = []
         while self._on_their_way and self._on_their_way[0][0] <= until:
             due.append(heapq.heappop(self._on_their_way))
         self.clicks += len(due)
         return [
-            (stamp, msgspec.json.encode([{"id": id_, "clicked": [one]} for _, id_, one in same]))
+            (stamp, [{"id": id_, "clicked": [category]} for _, id_, category in same])
             for stamp, same in itertools.groupby(due, lambda click: click[0])
         ]
 

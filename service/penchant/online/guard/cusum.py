@@ -13,7 +13,7 @@ from penchant.model.compiled import Floats, step
 # it, and did. BROUGHT is EXPECTED, scaled to the clicks that its impressions brought at any time.
 # EXPOSURE is the share of those impressions' clicks that was due in it.
 EXPECTED, OBSERVED, BROUGHT, EXPOSURE = SUMS = range(4)
-_INTENSITY, _SCORE, _PEAK, _START, _END, _VERDICT = range(4, 10)  # A run has the sums, and these.
+_INTENSITY, _SCORE, _PEAK, START, _END, _VERDICT = range(4, 10)  # A run has the sums, and these.
 RUN_COLUMNS = 10
 SUSPECT, LOST = 1, 2
 FINDING_COLUMNS = 5  # The subject, whether by arrival, the verdict, the start and the end.
@@ -52,8 +52,11 @@ def _verdict(run: Floats, habits: Habits) -> int:
     plausible = periods >= PERIODS_OF_DOUBT and (
         shortfall > (0.25 + 0.3 * exposure) * if_lost - 3 * deviation * math.sqrt(1 - exposure)
     )
-    deliveries = run[_SCORE] / max(habits.clump / 2, 1)
-    if (excess > 3 * deviation and run[_SCORE] >= LOST_SCORE) or (
+    # Where clicks are few outside the silence too, the rate has fallen, and it lacks fewer.
+    elsewhere = (1 - exposure - _HARMLESS_SHARE) * expected
+    score = run[_SCORE] * (run[BROUGHT] / elsewhere if run[BROUGHT] < elsewhere else 1.0)
+    deliveries = score / max(habits.clump / 2, 1)
+    if (excess > 3 * deviation and score >= LOST_SCORE) or (
         plausible and deliveries >= LOST_SCORE and exposure > _HARMLESS_SHARE
     ):
         return LOST
@@ -67,7 +70,7 @@ def extend(run: Floats, sums: Floats, start: float, end: float, habits: Habits) 
     if not run[_PEAK]:
         if gain <= 0:
             return True
-        run[_START] = start
+        run[START] = start
     for column in range(EXPOSURE + 1):
         run[column] += sums[column]
     run[_INTENSITY] += sums[EXPECTED] ** 2 / max(end - start, 1)
@@ -87,6 +90,6 @@ def note(
         is_open = goes_on and verdict == SUSPECT
         if (run[_VERDICT] == verdict or (is_open and run[_VERDICT])) and count < len(found):
             found[count, 0], found[count, 1], found[count, 2] = subject, by_arrival, verdict
-            found[count, 3], found[count, 4] = run[_START], math.inf if is_open else run[_END]
+            found[count, 3], found[count, 4] = run[START], math.inf if is_open else run[_END]
             count += 1
     return count

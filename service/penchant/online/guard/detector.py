@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from penchant.model.compiled import Floats, Integers
 from penchant.online.examples import SettledBlock
 from penchant.online.guard import expectation, silences
+from penchant.online.guard.batches import BATCH_COLUMNS
 from penchant.online.guard.cusum import FINDING_COLUMNS, LOST, RUN_COLUMNS, SUMS
 from penchant.online.guard.expectation import CLICKS, CLUMPED, OCTAVES, TOTAL
 from penchant.online.guard.silences import CELLS, SCALES
@@ -51,7 +52,7 @@ class Detector:
         self._arrived = np.frombuffer(guard.arrived)
         self._cells = np.frombuffer(guard.cells, np.float32).reshape(-1, CELLS, len(SUMS))
         self._runs = np.frombuffer(guard.runs).reshape(-1, RUN_COLUMNS)
-        self._batches = np.frombuffer(guard.batches)
+        self._batches = np.frombuffer(guard.batches).reshape(SCALES, -1)
         self._work = np.zeros((2, CELLS))
         self._found = np.zeros((_FINDINGS_PER_RUN * len(self._runs), FINDING_COLUMNS))
 
@@ -142,7 +143,7 @@ class Detector:
         history = [kept.get(subject, np.zeros(old.shape[1:])) for subject in self.subjects]
         guard.history = bytearray(np.array(history).data)
         guard.arrived = guard.arrived or _zeros(CLUMPED + 1)
-        guard.batches = guard.batches or _zeros(len(silences.BATCH_COLUMNS))
+        guard.batches = guard.batches or _zeros(SCALES, len(BATCH_COLUMNS))
         guard.cells = _zeros(rings, CELLS, len(SUMS), item_bytes=4)
         guard.runs = _zeros(rings + len(self.subjects), RUN_COLUMNS)
         guard.categories = categories

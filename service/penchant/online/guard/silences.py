@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant.model.compiled import Floats, Integers, kernel, step
+from penchant.online.guard.batches import batch_period, note_if_burst
 from penchant.online.guard.cusum import (
     BROUGHT,
     EXPECTED,
@@ -19,6 +20,7 @@ from penchant.online.guard.cusum import (
     OBSERVED,
     PERIODS_OF_DOUBT,
     RUN_COLUMNS,
+    START,
     SUSPECT_SCORE,
     Habits,
     extend,
@@ -32,11 +34,9 @@ Cells = NDArray[np.float32]
 
 CELLS = 24  # A ring starts at the newest settled impression.
 SCALES = 6  # The widest cells span the window, and each scale's are a quarter as wide as the last.
-_PERIOD, _UNTIL = BATCH_COLUMNS = range(2)  # The wait between batches, and until when that holds.
 
 _NARROWEST_CELL = 50  # Milliseconds. Scorers stamp their impressions no more exactly.
 _CLICKS_FOR_DELAYS = 10  # With fewer, nothing is known of when clicks arrive.
-_BATCHES_REMEMBERED = 3  # Windows.
 
 
 @step
@@ -57,9 +57,8 @@ def _suspect_score(subject: int, subjects: int) -> float:
 
 
 @step
-def _habits(ring: int, subjects: int, window: float, batches: Floats, arrived: Floats) -> Habits:
+def _habits(ring: int, subjects: int, window: float, period: float, arrived: Floats) -> Habits:
     subject, width = _ring(ring, window)
-    period = batches[_PERIOD]
     # A narrow ring sees only the quickest clicks, and those may be absent from many batches.
     if 0 < ring < SCALES and PERIODS_OF_DOUBT * period > CELLS * width:
         period = math.inf
@@ -77,19 +76,6 @@ def _read(cell: Cells, sums: Floats) -> None:
     for column in range(len(cell)):
         sums[column] = cell[column]
     sums[EXPOSURE] = sums[EXPOSURE] / sums[EXPECTED] if sums[EXPECTED] else 0.0
-
-
-@step
-def _watch_for_batches(
-    batches: Floats, cell: Cells, width: float, now: float, window: float
-) -> None:
-    """An outage only takes clicks away. A cell with n times its due holds a batch of n cells."""
-    due, came = max(cell[EXPECTED], cell[BROUGHT], 0.5), cell[OBSERVED]
-    if came > 1.3 * due and came * math.log(came / (due + 1)) - (came - due - 1) > 6:
-        period = min(width * came / due, window)
-        if period > batches[_PERIOD] / 2:
-            batches[_PERIOD] = max(batches[_PERIOD], period)
-            batches[_UNTIL] = now + _BATCHES_REMEMBERED * window
 
 
 @kernel
@@ -112,20 +98,21 @@ def turn_rings(
     Cells that are left behind go into their ring's run. `expected` and `observed` are the block's
     clicks by subject, and `categories` and `delays` describe each click.
     """
-    sums, shares = work[0], work[1]
-    if batches[_UNTIL] < stamp:
-        batches[_PERIOD] = 0.0
+    sums, shares, period = work[0], work[1], batch_period(batches, stamp, window)
     for ring in range(len(cells) if arrived[ARRIVED] >= _CLICKS_FOR_DELAYS else 0):
         subject, width = _ring(ring, window)
         if not width:
             continue
         first, oldest = int(stamp / width), int(before / width)
-        habits = _habits(ring, len(expected), window, batches, arrived)
+        habits = _habits(ring, len(expected), window, period, arrived)
         for number in range(oldest, min(first, oldest + CELLS)):
             _read(cells[ring, number % CELLS], sums)
             _clear(cells[ring, number % CELLS])
             if not extend(runs[ring], sums, number * width, (number + 1) * width, habits):
                 _clear(runs[ring])
+        # A narrow ring misses the slower clicks, so a long silence is for the next wider to judge.
+        if 0 < ring < SCALES and stamp - runs[ring, START] > CELLS * width:
+            _clear(runs[ring])
         for click in range(len(delays) if observed[subject] else 0):
             number = int((stamp + max(delays[click], 0) * window) / width)
             if number < first + CELLS and (not subject or categories[click] == subject - 1):
@@ -140,7 +127,8 @@ def turn_rings(
             cell[BROUGHT] += shares[at] * observed[subject]
             cell[EXPOSURE] += shares[at] ** 2 * expected[subject]
             if not subject:
-                _watch_for_batches(batches, cell, width, stamp, window)
+                due = max(cell[EXPECTED], cell[BROUGHT])
+                note_if_burst(batches[ring], due, cell[OBSERVED], width, stamp, window)
 
 
 @kernel
@@ -161,12 +149,12 @@ def find(
     After those of the rings, `runs` has one for each subject by the time of serving, which the
     block joins here.
     """
-    sums, ahead, count = work[0], work[1], 0
+    sums, ahead, count, period = work[0], work[1], 0, batch_period(batches, stamp, window)
     for ring in range(len(cells) if arrived[ARRIVED] >= _CLICKS_FOR_DELAYS else 0):
         subject, width = _ring(ring, window)
         if not width:
             continue
-        first, habits = int(stamp / width), _habits(ring, len(expected), window, batches, arrived)
+        first, habits = int(stamp / width), _habits(ring, len(expected), window, period, arrived)
         for column in range(RUN_COLUMNS):  # The cells ahead are not final, so a copy takes them.
             ahead[column] = runs[ring, column]
         for number in range(first, first + CELLS):
