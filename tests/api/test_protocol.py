@@ -19,7 +19,7 @@ pytest_plugins = ["tests.known_service"]
 BODY = '{"features": {"age": 30}}'
 PREDICT = "/v1/models/shop/predict"
 LIMIT = 65_536
-CHUNKED = f"POST {PREDICT} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n".encode()
+CHUNKED = f"POST {PREDICT} HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n".encode()
 CHUNKS = b"\r\n%x\r\n%b\r\n0\r\n" % (len(BODY), BODY.encode())
 ENDLESS = {
     "one header": (b"GET /healthz HTTP/1.1\r\nCookie: ", b"a"),
@@ -70,7 +70,7 @@ def test_an_offer_to_upgrade_changes_no_reply(known, protocol, size):
                 raw("predict", BODY, *offer),
                 raw("predict", '{"features": {"age": 50}}'),
                 raw("feedback", '{"id": "offer", "clicked": ["food"]}', *offer, model="labels"),
-                b"GET /v2 HTTP/1.1\r\n" + lines + b"\r\n",
+                b"GET /v2 HTTP/1.1\r\nHost: localhost\r\n" + lines + b"\r\n",
                 CHUNKED + lines + CHUNKS + b"\r\n",
                 raw("predict", "{}", *offer),
                 raw("predict", BODY, *offer, "Connection: close"),
@@ -85,7 +85,7 @@ def test_an_offer_to_upgrade_changes_no_reply(known, protocol, size):
 
 
 def test_a_request_for_a_tunnel_is_refused(known):
-    assert statuses(exchange(known, b"CONNECT / HTTP/1.1\r\n\r\n")) == [400]
+    assert statuses(exchange(known, b"CONNECT / HTTP/1.1\r\nHost: localhost\r\n\r\n")) == [400]
 
 
 def check_refused_in_flat_memory(service, start, filler):

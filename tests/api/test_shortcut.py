@@ -70,7 +70,10 @@ def test_a_large_body_is_refused_on_its_length_alone_or_as_it_comes(known):
 
 
 def test_a_bad_request_keeps_its_method_when_another_follows(known):
-    sent = raw("predict", "{}") + b"GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n"
+    sent = (
+        raw("predict", "{}")
+        + b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
+    )
     assert re.findall(rb"HTTP/1.1 (\d+)", exchange(known, sent)) == [b"422", b"200"]
 
 
@@ -86,7 +89,7 @@ def in_one_turn(service, count):
     address = "127.0.0.1", service.port
     connections = [socket.create_connection(address, timeout=30) for _ in range(count)]
     for connection in connections:
-        connection.sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
         reply_on(connection)
     service.child.send_signal(signal.SIGSTOP)
     try:
@@ -141,6 +144,18 @@ def test_callers_who_leave_or_send_nonsense_cost_the_others_nothing(known):
         patient.sendall(request)
     with nonsense, half_closed, patient:
         assert [reply_on(one)[0] for one in (nonsense, half_closed, patient)] == [400, 200, 200]
+
+
+@pytest.mark.parametrize("hosts", [b"", b"Host: a\r\nHost: b\r\n"], ids=["none", "two"])
+def test_a_request_without_one_host_gets_400_and_costs_the_others_nothing(known, hosts):
+    good, bad = raw("predict", '{"features": {}}'), raw("predict", "{}")
+    faulty = [sent.replace(b"Host: localhost\r\n", hosts) for sent in (good, bad)]
+    with in_one_turn(known, 4) as connections:
+        for connection, sent in zip(connections, [good, *faulty, good], strict=True):
+            connection.sendall(sent)
+    for connection, status in zip(connections, [200, 400, 400, 200], strict=True):
+        with connection:
+            assert reply_on(connection)[0] == status
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ class ShortcutProtocol(HttpProtocol):
             and int(headers.get(b"content-length", _LARGEST_BODY)) < _LARGEST_BODY
             and parser.get_method() == b"POST"
             and parser.get_http_version() == "1.1"
+            and [name for name, _ in self.headers].count(b"host") == 1  # uvicorn refuses others.
             and parser.should_keep_alive()
             and not (self.expect_100_continue or parser.should_upgrade() or self.flow.write_paused)
             and (self.cycle is None or self.cycle.response_complete)
