@@ -189,6 +189,17 @@ groups:
 
   - name: penchant-feed
     rules:
+      # The sign outlasts an outage by an hour, and PenchantClicksStopped tells of a total one.
+      - alert: PenchantClicksMissing
+        expr: |
+          max by (namespace, model) (penchant_feed_signs{sign="clicks_missing"}) > 0
+          unless max by (namespace, model) (penchant_learning_state{state="clicks_stopped"}) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some clicks for {{ $labels.model }} never came, so impressions were skipped."
+          runbook: docs/runbook.md#penchantclicksmissing
+
       - alert: PenchantClicksOff
         expr: max by (namespace, model) (penchant_feed_signs{sign="clicks_off"}) > 0
         for: 1m

@@ -99,6 +99,7 @@ cases:
     fires: [PenchantClicksStopped]
     series:
       penchant_learning_state{model="shop", instance="a", state="clicks_stopped"}: "1x40"
+      penchant_feed_signs{model="shop", instance="a", sign="clicks_missing"}: "1x40"
   no clicks yet:
     fires: [PenchantNoClicksYet]
     series:
@@ -111,6 +112,10 @@ cases:
     fires: [PenchantFeedbackRejected]
     series:
       penchant_feedback_total{model="shop", instance="a", kind="entry", outcome="rejected"}: "0+5x40"
+  clicks missing:
+    fires: [PenchantClicksMissing]
+    series:
+      penchant_feed_signs{model="shop", instance="a", sign="clicks_missing"}: "1x40"
   clicks off:
     fires: [PenchantClicksOff]
     series:

@@ -111,6 +111,17 @@ def test_every_series_that_is_named_is_exported(penchant, redis_server, running)
         promtool("check", "metrics", given=text)
 
 
+def test_impressions_are_counted_while_they_wait(penchant, running):
+    penchant("create", "shop", "--categories", "food", "--window", "1h")
+    service = running(Service(penchant.folder, "serve")).wait_until()
+    service.call("shop", "predict", [{"id": str(n), "features": {}} for n in range(20)])
+    wanted = {
+        'penchant_waiting_impressions{model="shop"} 20.0',
+        'penchant_held_impressions{model="shop"} 0.0',
+    }
+    wait_for(lambda: wanted <= set(service.http.get("/metrics").text.splitlines()))
+
+
 def test_a_scorer_reports_no_total_that_it_has_not_read(tmp_path, redis_server, running):
     shop = Shop(tmp_path / "registry", redis_server.url).create()
     learner = Learner(shop.name, shop.registry, shop.log, shop.settings)

@@ -38,6 +38,8 @@ _HELP = {
     "feedback_lost_total": "Entries of feedback or impressions deleted from the log unread.",
     "log_resets_total": "Times that the log came back older or empty.",
     "learner_lag_seconds": "The age of the oldest feedback that is not learned yet.",
+    "waiting_impressions": "Impressions that are stored, but neither learned nor skipped yet.",
+    "held_impressions": "Those of them that are held back, as their clicks may be missing.",
     "learning_state": "1 for the present state of learning.",
     "learner_leader": "1 where this learner holds the lease.",
     "model_version": "The released version.",
@@ -145,6 +147,8 @@ def _add_model(samples: Samples, follower: Follower, serving: Serving) -> None:
         "table_rows": len(replica.model.table),
         "table_max_rows": spec.max_weights // len(spec.categories),
         "learner_lag_seconds": view.lag,
+        "waiting_impressions": view.report.waiting.impressions,
+        "held_impressions": view.report.waiting.held,
         "log_max_bytes": follower.settings.max_backlog_bytes,
         "warnings": len(follower.warnings),
     }.items():
