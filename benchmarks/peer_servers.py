@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,10 +9,12 @@ import httpx
 
 from benchmarks.processes import SERVER_CORE, on_core
 from benchmarks.standard import NAME
+from tests.peer_environment import PeerEnvironment
 from tests.servers import Process, free_port, wait_for
 
 _PEERS = Path(__file__).parent / "peers"
-_MLSERVER = "mlserver==1.7.1"  # It pins an old FastAPI, so it gets an environment of its own.
+# It pins an old FastAPI, and needs a `get_event_loop` that makes a loop where there is none.
+_MLSERVER = PeerEnvironment(">=3.11,<3.13", "mlserver==1.7.1", "httptools", "uvloop<0.22")
 
 
 def careful_fastapi(folder: Path, shape, redis_url=""):
@@ -35,20 +36,9 @@ def mlserver(folder: Path, shape):
     (home / "settings.json").write_text(json.dumps(settings))
     model = {"name": NAME, "implementation": "mlserver_runtime.Runtime"}
     (home / "model-settings.json").write_text(json.dumps(model))
-    command = [_mlserver_program(), "start", home]
+    _MLSERVER.make()
+    command = [_MLSERVER.bin / "mlserver", "start", home]
     return _running(command, folder, shape, f"http://127.0.0.1:{port}", f"/v2/models/{NAME}/ready")
-
-
-def _mlserver_program():
-    environment = Path(sys.prefix, "peers", "mlserver")
-    if not (environment / "bin" / "mlserver").exists():
-        uv = [sys.executable, "-m", "uv", "--quiet"]
-        subprocess.run(
-            [*uv, "venv", "--clear", "--python", sys.executable, environment], check=True
-        )
-        packages = [_MLSERVER, "httptools", "uvloop<0.22"]
-        subprocess.run([*uv, "pip", "install", "--python", environment, *packages], check=True)
-    return environment / "bin" / "mlserver"
 
 
 @contextlib.contextmanager

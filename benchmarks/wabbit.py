@@ -3,7 +3,6 @@
 import time
 
 import polars as pl
-import vowpalwabbit
 
 from benchmarks.standard import LABELS
 
@@ -36,6 +35,8 @@ def write_wabbit_file(frame, path):
 
 
 def wabbit_seconds(arguments):
+    import vowpalwabbit  # It has no build for Python 3.15, where the rest of this file works.
+
     """Reading and learning, without the start of a process."""
     started = time.perf_counter()
     vowpalwabbit.Workspace(arg_list=arguments).finish()

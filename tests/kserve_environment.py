@@ -1,19 +1,11 @@
-"""KServe's client needs older pandas and psutil, so it gets an environment of its own.
+"""KServe's client needs an older Python, pandas and psutil, so it gets an environment of its own.
 
 `python -m tests.kserve_environment` makes it, once.
 """
 
-import subprocess
-import sys
-from pathlib import Path
+from tests.peer_environment import PeerEnvironment
 
-_KSERVE = "kserve==0.21.0"
-_FOLDER = Path(sys.prefix, "peers", _KSERVE.replace("==", "-"))
-PYTHON = _FOLDER / "bin" / "python"
-FINISHED = _FOLDER / "finished"
+KSERVE = PeerEnvironment(">=3.11,<3.14", "kserve==0.21.0")
 
-if __name__ == "__main__" and not FINISHED.exists():
-    uv = [sys.executable, "-m", "uv", "--quiet"]
-    subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, _FOLDER], check=True)
-    subprocess.run([*uv, "pip", "install", "--python", PYTHON, _KSERVE], check=True)
-    FINISHED.touch()
+if __name__ == "__main__":
+    KSERVE.make()

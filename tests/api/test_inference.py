@@ -7,8 +7,8 @@ import pytest
 from tritonclient import http as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from tests import kserve_environment
 from tests.known_models import FORMULA, MARKUP
+from tests.kserve_environment import KSERVE
 
 pytest_plugins = ["tests.known_service"]
 
@@ -99,10 +99,10 @@ def test_tritonclient_reads_health_and_metadata(client):
 
 
 def test_kserve_gets_the_probabilities_of_predict(known):
-    if not kserve_environment.FINISHED.exists():
+    if not KSERVE.finished.exists():
         pytest.skip("kserve is missing: run `python -m tests.kserve_environment`")
     script = Path(__file__).with_name("kserve_caller.py")
-    said = json.loads(subprocess.check_output([kserve_environment.PYTHON, script, known.url]))
+    said = json.loads(subprocess.check_output([KSERVE.bin / "python", script, known.url]))
     expected = predicted(known, [{"city": "Paris", "age": 30}, {"city": "北京", "age": 52}])
     assert said == {"health": [True, True, True, False], "outputs": [expected, expected]}
 
