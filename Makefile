@@ -2,9 +2,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST_PYTHON := 3.14
 LOWEST := $(VENV)/peers/lowest
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
-LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.14 --no-header --no-annotate
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version $(OLDEST_PYTHON) --no-header --no-annotate
 # The commit that `upgrade-test` upgrades from.
 RELEASED ?= b1208f2
 
@@ -23,9 +24,9 @@ image-test: $(VENV)/.dev
 	$(BIN)/pytest tests/deploy/image_check.py
 
 lowest-test: $(BIN)/uv
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct \
-		--requirements pyproject.toml --all-extras --editable .
+		--only-binary :all: --no-binary pyspark --requirements pyproject.toml --all-extras --editable .
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraints locks/dev.txt \
 		hypothesis psutil pytest pytest-timeout
 	$(LOWEST)/bin/pytest --exitfirst @tests/deploy/lowest_tests.txt $(ARGS)
