@@ -4,6 +4,13 @@ from tests.browser import chromium, expect
 from tests.servers import wait_for
 from tests.watched_shop import Shoppers
 
+# The page's timers run four times as fast, or tests would mostly wait for its next poll.
+HURRY = """{
+  const [now, every] = [performance.now.bind(performance), setInterval];
+  performance.now = () => 4 * now();
+  window.setInterval = (tick, ms) => every(tick, ms / 4);
+}"""
+
 
 @pytest.fixture(scope="package")
 def browser():
@@ -19,6 +26,7 @@ def visit(browser, watched):
     def open_page(model, key=watched.admin_key, **options):
         page = browser.new_page(**options)
         pages.append(page)
+        page.add_init_script(HURRY)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "load resource" in line.text or faults.append(line.text))
         page.on("request", lambda sent: sent.url.startswith(watched.url) or faults.append(sent.url))
@@ -35,10 +43,8 @@ def visit(browser, watched):
     assert not faults
 
 
-@pytest.fixture(scope="package")
-def shop(watched):
-    """The service, with the model `shown`, which has learned and which no test releases anew."""
-    watched.create("shown")
+def teach_until_charted(watched):
+    """Points leave the chart after five minutes, so a test that needs them calls this again."""
     shoppers = Shoppers()
 
     def charted():
@@ -46,6 +52,13 @@ def shop(watched):
         return len(watched.http.get("/v1/models/shown/history").json()["quality"]["times"]) > 1
 
     wait_for(charted)
+
+
+@pytest.fixture(scope="package")
+def shop(watched):
+    """The service, with the model `shown`, which has learned and which no test releases anew."""
+    watched.create("shown")
+    teach_until_charted(watched)
     return watched
 
 

@@ -1,11 +1,11 @@
+from tests.api.dashboard.conftest import teach_until_charted
 from tests.browser import expect, tab_to
-from tests.watched_shop import Shoppers
 
 pytest_plugins = ["tests.watched_service"]
 
 
 def test_the_figures_are_the_services_and_survive_a_reload(visit, shop):
-    shop.teach("shown", *Shoppers().visit(100))
+    teach_until_charted(shop)
     page, status = visit("shown"), shop.status("shown")
     history = shop.http.get("/v1/models/shown/history?category=film").json()["quality"]
     tab_to(page, page.locator("#categories").get_by_role("button", name="film"))

@@ -13,7 +13,6 @@ def test_in_an_outage_the_figures_are_dated_and_the_state_is_unknown(visit, shop
     page = visit("shown")
     for part in ("#contributions", "#versions", "#selected"):
         expect(page.locator(part)).to_contain_text(re.compile(r"\d"))
-    state = page.locator("#state").inner_text()
     page.context.set_offline(True)
     button(page, "Explain").click()
     expect(page.locator("#outage")).to_contain_text(re.compile(r"does not answer.* from \d\d:"))
@@ -21,17 +20,14 @@ def test_in_an_outage_the_figures_are_dated_and_the_state_is_unknown(visit, shop
     for panel in ("#threshold", "#try", ".card:has(#categories)", ".card:has(#loss-chart)"):
         expect(page.locator(f"{panel} .age")).to_have_text(re.compile(r"^As of .*s ago\.$"))
     page.context.set_offline(False)
-    expect(page.locator("#state")).to_have_text(state)
+    expect(page.locator("#state")).to_have_text("Labelled events only")
     expect_no_trouble(page)
 
 
 def test_a_service_that_hangs_is_not_shown_as_well(visit, shop):
     page = visit("shown")
     expect(page.locator("#page")).to_be_visible()
-    page.clock.install()
-    with page.expect_request("**/v1/models/shown"):
-        held = Held(page, "**/v1/models/shown")
-    page.clock.fast_forward(6000)
+    held = Held(page, "**/v1/models/shown")
     expect(page.locator("#outage")).to_contain_text("slow to answer")
     expect(page.locator("#state")).to_have_text("Unknown")
     held.release()

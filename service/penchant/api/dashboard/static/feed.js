@@ -24,7 +24,8 @@ export class Feed {
   }
 
   get isStale() {
-    return Boolean(this.value && (this.error || 1000 * this.age > this.everyMs + LATE_MS));
+    const isOld = 1000 * this.age > this.everyMs + LATE_MS;
+    return Boolean(this.value && (this.error || this.isSlow || isOld));
   }
 
   get isSlow() {
