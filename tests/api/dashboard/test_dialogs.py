@@ -108,6 +108,34 @@ def test_no_dialog_acts_on_a_release_that_it_has_not_seen(visit, north):
     assert north.reasons == [f"shadow version {version}" for version in (2, 3, 2, 3, 2)]
 
 
+def test_another_admins_policy_is_spelled_out(visit, north):
+    north.change("PATCH", "policy", thresholds={"film": 0.1})
+    page = visit("north")
+    expect(page.locator("#releases li").first).to_contain_text("Threshold of film from none to 0.1")
+    button(page, "Apply…").click()
+    north.change("PATCH", "policy", thresholds={"food": 0.3, "film": None}, top_k=2)
+    button(page, "Set threshold").click()
+    expect(page.locator("#dialog-releases p")).to_have_text(
+        [
+            "Threshold of film from 0.1 to none",
+            "Threshold of food from none to 0.3",
+            "top_k from none to 2",
+        ]
+    )
+    expect(page.locator("#dialog-text")).to_contain_text("It is 0.3 now.")
+
+
+def test_a_dialog_asks_again_even_while_the_versions_cannot_be_listed(visit, north):
+    page = visit("north")
+    button(page, "Promote version 2…").click()
+    page.route("**/versions", lambda route: route.fulfill(status=503))
+    north.change("POST", "promote", version=3)
+    button(page, "Promote").click()
+    expect(page.locator("#dialog-releases .reason")).to_have_text(["promote version 3"])
+    expect(page.locator("#dialog-text")).to_contain_text("Version 3 stops serving")
+    assert north.reasons == ["promote version 3"]
+
+
 @pytest.mark.parametrize("arrives", [True, False])
 def test_a_rollback_that_gets_no_reply_and_is_pressed_again_happens_once(visit, north, arrives):
     def lose(route):
@@ -120,6 +148,7 @@ def test_a_rollback_that_gets_no_reply_and_is_pressed_again_happens_once(visit, 
     page = visit("north")
     button(page, "Roll back…").click()
     expect(button(page, "Roll back")).to_be_enabled()
+    expect(page.locator("#dialog-text")).not_to_contain_text("already rolled back")
     page.route("**/rollback", lose, times=1)
     button(page, "Roll back").click()
     expect(page.locator("#dialog-error")).to_contain_text("It may have been done")
@@ -127,6 +156,9 @@ def test_a_rollback_that_gets_no_reply_and_is_pressed_again_happens_once(visit, 
     expect(button(page, "Roll back")).to_be_hidden()
     expect(page.locator("#summary")).to_contain_text("Version 2")
     assert north.reasons[2:] == ["rollback"]
+    page.reload()
+    button(page, "Roll back…").click()
+    expect(page.locator("#dialog-text")).to_contain_text("It was already rolled back")
 
 
 def test_a_rollback_names_its_checkpoint_and_the_learning_and_shadow_that_end(

@@ -27,6 +27,10 @@ def test_a_new_model_offers_calls_to_try_and_says_what_waits(visit, watched):
     expect(page.locator("#loss-chart .waiting")).to_contain_text("Figures follow in")
     expect(page.locator("#lag")).not_to_contain_text("up to date")
 
+    watched.http.patch("/v1/models/brand-new/policy", json={"learn": False}).raise_for_status()
+    expect(page.locator("#waiting")).to_have_text("Nothing is being learned.")
+    expect(page.locator("#loss-chart .waiting")).to_have_text("Nothing learned in this time")
+
 
 def test_a_model_with_no_window_says_that_it_refuses_clicks(visit, watched):
     watched.create("windowless")

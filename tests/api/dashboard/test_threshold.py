@@ -36,6 +36,17 @@ def test_a_threshold_that_few_labels_reach_shows_no_precision(visit, watched):
     expect(page.locator("#precision")).to_have_text("–")
 
 
+def test_the_preview_forgets_what_a_young_model_predicted_at_first(visit, watched):
+    watched.create("young")
+    watched.teach("young", [{}] * 30, [[0, 0, 0]] * 30)  # The first of them was given 0.5.
+    assert watched.call("young", "predict", {"features": {}})["probabilities"]["food"] < 0.4
+    page = visit("young")
+    for bar, selected in (("0", "100.0%"), ("0.45", "0.0%")):
+        expect(page.locator("#selected")).to_contain_text("%")
+        page.get_by_label("Threshold", exact=True).fill(bar)
+        expect(page.locator("#selected")).to_have_text(selected)
+
+
 def test_on_a_slow_link_the_category_that_was_chosen_is_the_one_changed(visit, north):
     north.change("PATCH", "policy", thresholds={"food": 0.3})
     page = visit("north")
@@ -53,6 +64,24 @@ def test_on_a_slow_link_the_category_that_was_chosen_is_the_one_changed(visit, n
     held.release()
     expect(page.locator("#in-force")).to_have_text("0.2 is in force.")
     assert north.current.policy.thresholds == {"food": 0.3, "toys": 0.2}
+
+
+def test_what_the_panel_says_of_no_threshold_is_what_decide_does(visit, watched):
+    def selected(**request):
+        return watched.call("unbarred", "decide", {"features": {}} | request)["selected"]
+
+    watched.create("unbarred")
+    watched.teach("unbarred", [{}] * 20, [[0, 0, 0]] * 20)
+    page = visit("unbarred")
+    page.get_by_label("Threshold", exact=True).fill("0.9")
+    for name in ("Apply…", "Set threshold"):
+        button(page, name).click()
+    expect(page.locator("#in-force")).to_have_text("0.9 is in force.")
+    page.get_by_label("Category of the threshold").select_option("film")
+    expect(page.locator("#in-force")).to_contain_text(
+        "no bar to pass in requests with top_k, and must exceed 0.5 in others"
+    )
+    assert (sorted(selected(top_k=3)), selected()) == (["film", "toys"], [])
 
 
 def test_a_threshold_is_set_once_by_double_clicks_and_can_be_removed(visit, north):

@@ -2,7 +2,7 @@
 // was worded for, whatever the page shows meanwhile, and the service refuses it if that has passed.
 
 import { byId, make, say } from "./dom.js";
-import { releaseEntry } from "./release-entry.js";
+import { releaseEntries } from "./release-entry.js";
 import { call, pathOf } from "./service.js";
 
 const dialog = byId("dialog");
@@ -109,11 +109,10 @@ class Question {
   /** Another release came first. If that may be this dialog's own, it offers no second one. */
   async #askAgain(release) {
     const { name } = this.status;
-    const listing = await call(pathOf(name, "versions")).catch((error) => this.#fail(error));
-    if (!listing) return;
-    const since = listing.releases.filter(({ number }) => number > release);
+    const releases = await recentReleases(name).catch((error) => this.#fail(error));
+    if (!releases) return;
     // From the registry, as a replica's status may lag behind it.
-    const { number, arms, policy } = listing.releases.at(-1);
+    const { number, arms, policy } = releases.at(-1);
     const [{ version }, trial = null] = arms;
     this.status = { ...this.status, release: number, version, trial, policy };
     if (current !== this) return;
@@ -121,7 +120,7 @@ class Question {
     this.view.feeds.status.reload();
     const outcome = this.#mayBeDone ? "Nothing more was done" : "Nothing was done";
     say("dialog-changed", `${outcome}, as ${name} has changed since this dialog opened.`);
-    byId("dialog-releases").replaceChildren(...since.map(releaseEntry));
+    byId("dialog-releases").replaceChildren(...releaseEntries(releases, release));
     byId("dialog-changes").hidden = false;
     if (this.#mayBeDone) {
       byId("dialog-field").replaceChildren();
@@ -143,6 +142,13 @@ class Question {
     if (this.field) this.field.disabled = this.isSending || this.#mayBeDone;
   }
 }
+
+/** The listing reads the whole registry. Where that fails, the current release will do. */
+const recentReleases = (name) =>
+  call(pathOf(name, "versions")).then(
+    ({ releases }) => releases,
+    async () => [await call(pathOf(name, "release"))],
+  );
 
 dialog.onsubmit = (event) => {
   event.preventDefault();

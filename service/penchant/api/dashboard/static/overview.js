@@ -12,8 +12,9 @@ const STATES = {
   no_learner: ["bad", "No learner"],
   log_unavailable: ["bad", "Log unavailable"],
 };
+const HALTED = ["paused", "no_learner", "log_unavailable"];
 const OUTCOMES = {
-  skipped: "Skipped, as teaching nothing",
+  skipped: "Skipped: not shown, or clicks missing",
   unmatched: "Clicks late or with an unknown id",
   duplicate: "Duplicates",
   rejected: "Rejected",
@@ -54,20 +55,27 @@ function stateOf({ learning, window }) {
   return STATES[learning.state] ?? ["warn", learning.state];
 }
 
+/** How long until the oldest impression is learned, or 0 if that cannot be promised. */
+export function learnedIn({ state, waiting_clicks, held_impressions, settles_in_seconds: wait }) {
+  const willLearn = state === "learning" || (waiting_clicks && !HALTED.includes(state));
+  return willLearn && !held_impressions && wait >= 1 ? wait : 0;
+}
+
 function showExamples(learning) {
   const { waiting_impressions: impressions, waiting_clicks: clicks } = learning;
-  const isBehind = learning.lag_seconds >= 1;
-  const steady = impressions || clicks ? "" : "up to date";
+  const [isBehind, isHalted] = [learning.lag_seconds >= 1, HALTED.includes(learning.state)];
+  const steady = impressions || clicks || isHalted ? "" : "up to date";
   say("examples", count(learning.examples));
   say("lag", isBehind ? `${duration(learning.lag_seconds)} behind` : steady);
-  const { held_impressions: held, settles_in_seconds: wait } = learning;
+  const [held, wait] = [learning.held_impressions, learnedIn(learning)];
   const lines = [
     (impressions || clicks) &&
       `${counted(impressions, "impression")} and ${counted(clicks, "click")} wait for their window.`,
-    !held && wait >= 1 && `The oldest is learned in ${duration(wait)}.`,
+    wait && `The oldest is learned in ${duration(wait)}.`,
     held && `${count(held)} of the impressions are held back, in case clicks are missing.`,
   ];
-  say("waiting", lines.filter(Boolean).join(" "));
+  // A halted learner reads no clicks, so its counts of what waits are out of date.
+  say("waiting", isHalted ? "Nothing is being learned." : lines.filter(Boolean).join(" "));
   const counts = Object.entries(OUTCOMES).map(([outcome, words]) => [words, learning[outcome]]);
   fill("outcomes", counts, () =>
     counts.map(([words, number]) => make("div", make("dt", words), make("dd", count(number)))),

@@ -44,7 +44,7 @@ export function plotOptions(settings, isLog) {
   const options = {
     width: 300,
     height: 100,
-    padding: [8, 16, 0, 0],
+    padding: [8, 26, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, points: { size: 7 } },
     scales: { x: { time: !xTick }, y: isLog ? logScale : scale(range) },

@@ -3,6 +3,7 @@
 import { around, Chart } from "./chart.js";
 import { byId, offer, say } from "./dom.js";
 import { duration, measure, percent, plain, roundPercent } from "./format.js";
+import { learnedIn } from "./overview.js";
 
 const IDLE_SECONDS = 45; // A shorter wait is usual where feedback is sparse.
 const loss = new Chart("loss-chart", {
@@ -56,8 +57,11 @@ export function showQuality(view) {
 export const chooseCategory = (view, category) =>
   view.choose(category ? { category, tuned: "", explained: "" } : { category, tuned: view.tuned });
 
-const whyEmpty = ({ settles_in_seconds: wait }) =>
-  wait >= 1 ? `Figures follow in ${duration(wait)}` : "No feedback in this time";
+function whyEmpty(learning) {
+  if (learnedIn(learning)) return `Figures follow in ${duration(learnedIn(learning))}`;
+  const isHeldUp = learning.state !== "learning" || learning.waiting_impressions;
+  return isHeldUp ? "Nothing learned in this time" : "No feedback in this time";
+}
 
 const newLines = (releases) =>
   releases

@@ -15,7 +15,9 @@ export const thresholdOf = ({ policy }, category) =>
   new Map(Object.entries(policy.thresholds)).get(category);
 
 export const withoutThreshold = ({ top_k }) =>
-  top_k ? "has no bar to pass" : `must exceed ${DEFAULT_THRESHOLD}, except in requests with top_k`;
+  top_k
+    ? "has no bar to pass"
+    : `has no bar to pass in requests with top_k, and must exceed ${DEFAULT_THRESHOLD} in others`;
 
 const trialOf = ({ version, share }) =>
   share
@@ -107,9 +109,11 @@ export function askRollbackTo(view, time) {
 
 async function wordRollback(name, to) {
   const plan = await call(pathOf(name, "rollback", { to }));
+  const latest = await call(pathOf(name, "release"));
   return {
     title: plan.ends ? `Roll ${name} back to version ${plan.version}?` : `Roll ${name} back?`,
     text: [
+      latest.reason.startsWith("rollback") && alreadyRolledBack(latest),
       whatServes(plan),
       to && plan.checkpoint && "That checkpoint is saved under a new version number.",
       plan.later && "Nothing as old as that time is kept, so this checkpoint is from after it.",
@@ -122,6 +126,10 @@ async function wordRollback(name, to) {
     release: plan.release, // The status lags for as long as the newest release fails to load.
   };
 }
+
+/** Someone whose reply was lost may close the dialog or reload the page, and start again. */
+const alreadyRolledBack = ({ created }) =>
+  make("b.error", `It was already rolled back on ${moment(created)}. This would be another.`);
 
 function whatServes({ version, checkpoint, ends }) {
   const serves = `Version ${version} will serve all traffic`;
@@ -154,7 +162,7 @@ export function askThreshold(view, category, value) {
           ? `It has none now, so it ${withoutThreshold(policy)}.`
           : `It is ${before} now.`,
         isRemoval && `Without one, it ${withoutThreshold(policy)}.`,
-        "No other category changes.",
+        "Every other category keeps its threshold, or stays without one.",
       ],
       verb: isRemoval ? "Remove" : "Set threshold",
       request: { route: "policy", method: "PATCH", body: { thresholds: { [category]: value } } },

@@ -3,7 +3,7 @@
 import { button, byId, fill, make } from "./dom.js";
 import { moment } from "./format.js";
 import { askPromote, askRollback, askRollbackTo, askShare } from "./questions.js";
-import { releaseEntry } from "./release-entry.js";
+import { releaseEntries } from "./release-entry.js";
 
 const TONES = { released: "good", canary: "first", shadow: "first", broken: "bad" };
 
@@ -13,7 +13,7 @@ export function showReleases(view) {
   byId("role").hidden = !view.feeds.welcome.error || Boolean(view.welcome);
   const { versions = [], releases = [] } = view.catalogue ?? {};
   fill("versions", versions, () => versions.toReversed().map((one) => versionEntry(view, one)));
-  fill("releases", releases, () => releases.toReversed().map(releaseEntry));
+  fill("releases", releases, () => releaseEntries(releases).reverse());
   const latest = releases.at(-1); // Without the list, the dialog finds out what can be undone.
   const undoable = !latest || Boolean(latest.previous || latest.arms[1]?.share);
   fill("release-actions", undoable, () => [
