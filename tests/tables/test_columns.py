@@ -83,6 +83,8 @@ def test_a_list_in_brackets_needs_no_flag(read, spell):
         ("|".join, None),
         (", ".join, None),
         (" ".join, " "),
+        (lambda one: f"{{{','.join(one)}}}", None),
+        (lambda one: repr(tuple(one)), None),
         (lambda one: f"[{', '.join(one)}]", None),
     ],
 )
@@ -111,6 +113,20 @@ def test_a_model_gets_the_parts_of_a_cell_if_those_are_what_it_knows(table, know
     model = Model.fitted(Spec(("y",), features=features), [("x", one) for one in known], weights, 1)
     examples = Examples(table(written("|".join)), declared=features, model=model)
     assert examples.read().rows().features(0) == {"x": first}
+
+
+def test_a_vector_in_a_list_gets_a_note(read):
+    read('{"x": [0.25, 1.5], "label_y": 1}')
+    assert "line 1, column 'x'" in read.notes
+    assert "if it is a vector" in read.notes
+
+
+@pytest.mark.parametrize("other", ["NEW YORK", "New\u00a0York", "New York.", "\uff2eew York"])
+def test_tokens_that_look_alike_stay_apart_with_a_note(read, other):
+    assert values(read(column("New York", "Lyon", other)))[2] == other
+    assert f"line 4, column 'x': {other!r} is another token than 'New York'" in read.notes
+    read(column("True", "true", "7.0", "seven"))
+    assert not read.notes
 
 
 def test_decomposed_accents_keep_their_spelling_and_get_a_note(read):

@@ -1,6 +1,7 @@
 import bz2
 import csv
 import io
+from compression import zstd
 
 import pytest
 from hypothesis import given, settings
@@ -38,6 +39,12 @@ def test_stray_quotes_that_could_enclose_a_cell_need_a_flag(read, separator):
     assert len(titles(read(stray_quotes(separator), quotes=True))) == 2
 
 
+def test_among_quoted_cells_such_quotes_enclose_one_with_a_note(read):
+    assert len(titles(read(stray_quotes(",") + '"a, b",1\n'))) == 3
+    assert "line 2: this quote and the one on line 5" in read.notes
+    assert "--no-quotes" in read.notes
+
+
 @pytest.mark.parametrize(
     ("line", "title"),
     [
@@ -47,6 +54,7 @@ def test_stray_quotes_that_could_enclose_a_cell_need_a_flag(read, separator):
         ('tv 55",1', 'tv 55"'),
         (r'"tv 55\"",1', 'tv 55"'),
         (r'"\"a\", \\ b",1', r'"a", \ b'),
+        ('"a \\"b\\"\nc",1', 'a "b"\nc'),
         (r'"C:\dir\",1', "C:\\dir\\"),
         (' "a, b" , 1', "a, b"),
     ],
@@ -82,7 +90,10 @@ def test_a_fault_after_a_cell_of_several_lines_has_its_own_line(read):
 CRITEO = "0\t1\t\t0\t68fd1e64\n1\t2\t5\t0\t80e26c9b\n0\t\t7\t3\t68fd1e64\n"
 
 
-@pytest.mark.parametrize("content", [CRITEO, "ann,2026-01-31,food\nbob,2026-02-01,film\n"])
+@pytest.mark.parametrize(
+    "content",
+    [CRITEO, "ann,2026-01-31,food\nbob,2026-02-01,film\n", "Lyon,yes\nNice,yes\nLyon,no\n"],
+)
 def test_a_file_without_a_header_asks_for_names(table, content):
     with pytest.raises(Invalid, match=r"line 1: .* no header; name its \d columns with --columns"):
         table(content)
@@ -97,6 +108,11 @@ def test_given_names_lose_no_row(read):
         read(CRITEO, columns=[*names, "more"])
 
 
+def test_names_are_not_given_to_a_file_that_has_its_own(table):
+    with pytest.raises(Invalid, match="--columns is for CSV"):
+        table('{"a": 1}', columns=["b"])
+
+
 def test_numbered_columns_are_a_header(table):
     assert table("0,1,2,y\n5,3,4,yes\n6,1,2,no\n").columns == ["0", "1", "2", "y"]
 
@@ -105,7 +121,7 @@ def test_files_joined_end_to_end_repeat_their_header(read):
     assert titles(read("title,label_y\nhat,1\n" * 2)) == ["hat", "hat"]
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8-sig", "utf-32"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-8-sig", "utf-32"])
 @pytest.mark.parametrize("title", ["Besançon", "São Paulo 5€", "Größe ½"])
 @pytest.mark.usefixtures("small_chunks")
 def test_the_encodings_of_spreadsheets(read, encoding, title):
@@ -117,6 +133,18 @@ def test_the_encodings_of_spreadsheets(read, encoding, title):
 @pytest.mark.parametrize("title", ["еда", "→★☆", "™®©", "\x1b[0m", "ǅ"])
 def test_utf8_is_never_taken_for_something_else(read, title):
     assert titles(read(f"title,label_y\n{title},1\n")) == [title]
+
+
+def test_utf8_may_have_its_first_accent_late(read, monkeypatch):
+    monkeypatch.setattr(text, "_HEAD_BYTES", 20)
+    content = "title,label_y\nhat,1\nsofa,0\nBesançon,1\n"
+    assert titles(read(zstd.compress(content.encode())))[-1] == "Besançon"
+    assert not read.notes
+
+
+def test_a_nul_is_named(read):
+    with pytest.raises(Invalid, match=r"line 52: .* a NUL"):
+        read("title,label_y\n" + "hat,1\n" * 50 + "sofa\0,0\n")
 
 
 def test_a_named_encoding_is_obeyed(read):

@@ -188,7 +188,7 @@ def test_a_positive_value_or_a_class_column_gives_labels(read):
         (CLEAN + "Lyon,$2,1\n", {}, "line 4, column 'price': '.2' is not a number"),
         (CLEAN + "Lyon,2,1\n" * 99 + "Lyon,2x,1\n", {}, "line 103, column 'price'"),
         ('a,label_y\n"1,234",1\n', {}, "line 2, column 'a': '1,234' is not a number"),
-        (CLEAN.encode("utf-16-le"), {}, "line 1: .* with --encoding"),
+        (bytes(range(256)), {}, "control characters; .* --encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], {}, "damaged gzip"),
         (b"PAR1\x15 and no more", {}, "cannot be read as Parquet"),
         ('{"label_y":1}\n{"a":', {}, "line 2: each line must be one JSON object"),

@@ -128,3 +128,37 @@ def test_what_would_bring_back_deleted_rows_is_refused(delta, tmp_path):
     (tmp_path / "ice" / "metadata" / "v1.metadata.json").write_text("{}")
     with pytest.raises(Invalid, match="Iceberg"):
         xs(tmp_path / "ice")
+
+
+def test_parts_are_read_in_the_order_of_their_numbers_and_none_is_left_in_silence(read, tmp_path):
+    for name in ("day_10.csv", "day_2.csv", "part-1", "README.txt", "day_3.xlsx"):
+        (tmp_path / name).write_text(f"file,label_y\n{name},1\n")
+    rows, _ = read(open_table(tmp_path))
+    assert [row["file"] for row in rows] == ["day_2.csv", "day_10.csv", "part-1"]
+    assert "not read: 'README.txt', 'day_3.xlsx'" in read.notes
+
+
+def test_a_part_that_lost_its_header_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("city,label_y\nLyon,yes\n")
+    (tmp_path / "b.csv").write_text("Nice,yes\nParis,no\n")
+    with pytest.raises(Invalid, match=r"b\.csv has none of the columns .* --columns"):
+        open_table(tmp_path)
+
+
+@pytest.mark.parametrize("text", ["XL", ["XL"]])
+def test_an_archived_number_keeps_its_text(tmp_path, text):
+    labels = {"y": 1}
+    pl.DataFrame({"features": [{"size": 3.0}], "labels": [labels]}).write_parquet(tmp_path / "a.pq")
+    pl.DataFrame(
+        {
+            "features": [{"size": 42.0}, {"size": None}],
+            "texts": [{"size": None}, {"size": text}],
+            "labels": [labels] * 2,
+        }
+    ).write_parquet(tmp_path / "b.pq")
+    examples = Examples(open_table(tmp_path))
+    assert [batch.features["size"].to_list() for batch in examples.batches()] == [
+        [3],
+        ["42.0", "XL"],
+    ]
+    assert not examples.features["size"].strict

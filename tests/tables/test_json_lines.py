@@ -61,6 +61,7 @@ def test_rows_and_events_give_back_what_was_written(tmp_path_factory, rows, spac
         ([2**53 + 1, 0.5], pl.Series(["9007199254740993", "0.5"])),
         ([2**64 + 1, 7.0], pl.Series(["18446744073709551617", "7"])),
         ([[2**53 + 1], [3]], pl.Series([["9007199254740993"], ["3"]])),
+        (["a", 1e-7], pl.Series(["a", "1e-07"])),
         (["31", 31, True], pl.Series(["31", "31", "true"])),
     ],
 )
@@ -137,11 +138,23 @@ def test_a_nested_field_is_a_column_in_every_layout(table, text):
         ('[\n{"a": 1},\n7]', "line 3: each item must be one JSON object"),
         ('{"a": {"0": 1, "1": 2}, "label_y": {"0": 1, "1": 0}}', "an object for each row"),
         ('{"data": [{"a": 1}, {"a": 2}]}', "an object for each row"),
+        ('{"columns": ["a"], "count": 2, "data": [[1], [2]]}', "an object for each row"),
+        ('{"a": [1, 2], "label_y": [1, 0]}', "an object for each row"),
+        ('[["a", "label_y"], [1, 0]]', "line 1: each item must be one JSON object"),
     ],
 )
 def test_json_that_is_no_list_of_rows_is_refused(table, text, message):
     with pytest.raises(Invalid, match=message):
         table(text)
+
+
+def test_one_nested_row_is_a_table(table):
+    assert table('{"properties": {"category": "food"}}').columns == ["properties.category"]
+
+
+def test_blank_lines_keep_their_numbers(table):
+    [(_, places)] = table('\n{"a": 1}\r\n \r\n\n{"a": 2}\n\n').chunks(["a"])
+    assert places.numbers.tolist() == [2, 5]
 
 
 def test_rows_with_new_names_give_chunks_of_only_those_columns(table):

@@ -9,6 +9,7 @@ from penchant.errors import Invalid
 from penchant.model.learning import UNLABELLED
 from penchant.model.spec import Feature
 from penchant.tables.examples import Examples
+from penchant.tables.formats import open_table
 
 
 @pytest.mark.usefixtures("small_chunks")
@@ -26,6 +27,20 @@ def test_vowpal_wabbits_terms(read):
             {"words": "sale", "price": 4, "importance": 2},
         ],
         [[1], [0], [UNLABELLED]],
+    )
+
+
+def test_a_word_that_any_line_weighs_is_a_number_in_all(read):
+    rows = read("1 |u |t red shoes\n-1 |t red:2 hat |s:3 sale\n")[0]
+    assert rows == [{"red": 1, "t": "shoes"}, {"red": 2, "t": "hat", "sale": 3}]
+
+
+def test_several_files_share_their_names_and_categories(read, tmp_path):
+    (tmp_path / "a.vw").write_text("0,1 |u age:31 |i age:2\n")
+    (tmp_path / "b.vw").write_text("1,2 |u age:40\n")
+    assert read(open_table(tmp_path)) == (
+        [{"u.age": 31, "i.age": 2}, {"u.age": 40}],
+        [[1, 1, 0], [0, 1, 1]],
     )
 
 

@@ -41,7 +41,8 @@ def from_values(name: str, values: list[Any], places: Places) -> pl.Series:
         if isinstance(value, list | dict):
             raise Invalid(
                 f"{places.of(row)}, column {name!r}: "
-                "a value must be a number, text, a boolean or a flat list of tokens"
+                "a value must be a number, text, a boolean or a flat list of tokens; "
+                "--drop leaves a column out"
             )
         if value is None or (isinstance(value, float) and math.isnan(value)):
             return None
@@ -182,10 +183,11 @@ def as_tokens(cells: pl.Series) -> pl.Series:
         return cells
     if isinstance(dtype, pl.List | pl.Array) and not dtype.inner.is_nested():
         lists = cells.cast(pl.List(dtype.inner))
-        if not dtype.inner.is_float():
+        if not dtype.inner.is_float() and dtype.inner != pl.Datetime:
             return lists.cast(pl.List(pl.String))
-        spellings = _spellings(lists.explode(empty_as_null=False))
-        return lists.list.eval(pl.element().replace_strict(*spellings, default=None))
+        items = lists.explode(empty_as_null=False).drop_nulls().unique()
+        spelled = pl.element().replace_strict(items, as_tokens(items), default=None)
+        return lists.list.eval(spelled).cast(pl.List(pl.String))
     if dtype.is_float():
         return cells.replace_strict(*_spellings(cells), default=None, return_dtype=pl.String)
     if dtype == pl.Datetime:

@@ -1,5 +1,6 @@
 """How each column of features is read, which is decided once for the whole table."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -8,13 +9,15 @@ import polars as pl
 from penchant.errors import Invalid
 from penchant.model.model import Scorer
 from penchant.model.spec import Feature, Kind
+from penchant.model.spelling import token_text
 from penchant.tables import lists
 from penchant.tables.batch import stack
 from penchant.tables.cells import as_numbers, as_numbers_or_tokens, as_tokens, decimal_mark, is_gap
 from penchant.tables.kinds import has_fractions_or_gaps, infer_kind
-from penchant.tables.source import Chunk, Places, Source
+from penchant.tables.source import Chunk, Places, Source, lookalikes
 
 SAMPLE_ROWS = 20_000
+_MOST_WORDS = 500  # A column with more holds ids, in which letter case counts.
 _DECOMPOSED = (
     "[\u0300-\u036f\u3099\u309a\u1161-\u11c2]"  # Accents, and their like in kana and hangul.
 )
@@ -53,6 +56,8 @@ class ColumnReader:
                 feature = found[column] = Feature(kind)
             if feature.kind == "token" and cells.dtype == pl.String:
                 self._settle_list(cells, places, names[column], model)
+            if feature.kind == "token":
+                self._note_odd_tokens(cells, places)
             elif feature.kind == "number" and _are_gaps(cells):
                 continue
             if feature.kind == "number" and cells.dtype == pl.String:
@@ -141,6 +146,27 @@ class ColumnReader:
                     f"{places.cell(cells, row)} was read as one token; "
                     f"if it is a list, pass --lists {column}."
                 )
+
+    def _note_odd_tokens(self, cells: pl.Series, places: Places) -> None:
+        """Tokens stay as they are written, as a request's do, so these can only be pointed out."""
+        column, first = cells.name, cells.head(1)
+        if column in self._separators:
+            first = lists.split(as_tokens(first), self._separators[column], places)
+        if first.dtype.is_nested():
+            if any(re.fullmatch(r"-?\d+\.\d+(e.*)?", one or "") for one in as_tokens(first)[0]):
+                self.notes[column, "vector"] = (
+                    f"{places.cell(cells, 0)} was read as a list of tokens; "
+                    "if it is a vector, give each of its numbers a column."
+                )
+        elif cells.dtype == pl.String and cells.head(2 * _MOST_WORDS).n_unique() <= _MOST_WORDS:
+            words = cells.unique(maintain_order=True).head(_MOST_WORDS)
+            for usual, other, *_ in lookalikes(words):
+                if token_text(usual) != token_text(other):
+                    self.notes[column, "spelling"] = (
+                        f"{places.cell(cells, cells.index_of(other) or 0)} is another token "
+                        f"than {usual!r}; if they mean the same, spell them alike."
+                    )
+                    break
 
     def _mark_of(self, cells: pl.Series, places: Places) -> str | None:
         """With nothing to show otherwise, `1.250` has a decimal point, and `1,250` is refused."""

@@ -94,7 +94,7 @@ class Examples:
         self.features: dict[str, Feature] = {}
         # That of the feature in each column that is one.
         self.names = self._choose_features(declared or {}, only_declared, kept.values())
-        cure = "" if only_declared else ", or name the column in --tokens or --drop"
+        cure = "" if only_declared else ", or name the column in --tokens, --lists or --drop"
         self._reader, self._model = ColumnReader(source, cure), model
         self._is_settled = False
         self._time = choices.time or TIME

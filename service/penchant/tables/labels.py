@@ -45,6 +45,8 @@ class LabelColumns:
             raise Invalid(
                 f"{source.path} has no {PREFIX}* columns; name its labels with --labels or "
                 f"--classes, from {listing(source.columns)}"
+                + " (or, if those are values, pass --columns)"
+                * hasattr(source, "separator")
             )
         self._labels = [_resolve(source, name, known) for name in asked]
         found = [label.category for label in self._labels]

@@ -23,18 +23,21 @@ _UNKNOWN = "\0"  # No file can hold this token.
 
 def split(cells: pl.Series, separator: str | None, places: Places) -> pl.Series:
     """Without a separator, a cell that is not in brackets is a list of one."""
-    is_bracketed = cells.str.contains(r"(?s)^\[.*\]$").fill_null(False)
-    if not is_bracketed.any() and separator:
+    # PostgreSQL's arrays and Python's tuples have commas; `(no genres listed)` is no list.
+    brackets = ("[]", "{}", "()") if separator == "," else ("[]",)
+    if separator and not (cells.str.head(1) + cells.str.tail(1)).is_in(brackets).any():
         item = pl.element().str.strip_chars()
         return cells.str.split(separator).list.eval(item.filter(item != ""))
-    read = {
-        cell: _literal(cell) if cell[:1] + cell[-1:] == "[]" else None
-        for cell in cells.drop_nulls().unique()
-    }
-    for cell in [cell for cell, items in read.items() if items is None]:
-        is_bare = cell[:1] + cell[-1:] == "[]"  # As Spark prints a list: [a, b].
-        items = cell[1:-1].split(",") if is_bare else cell.split(separator or _UNKNOWN)
-        read[cell] = [item.strip() for item in items if item.strip()]
+
+    def items(cell: str) -> list[Any]:
+        parts = cell.split(separator or _UNKNOWN)
+        if cell[:1] + cell[-1:] in brackets:
+            if (written := _literal(f"[{cell[1:-1]}]")) is not None:
+                return written
+            parts = cell[1:-1].split(",")  # As Spark prints a list: [a, b].
+        return [part.strip() for part in parts if part.strip()]
+
+    read = {cell: items(cell) for cell in cells.drop_nulls().unique()}
     lists = from_values(cells.name, [read.get(cell) for cell in cells.to_list()], places)
     return as_tokens(lists)
 
@@ -52,13 +55,13 @@ def separator_in(cells: pl.Series) -> str | None:
 
 
 def likely_list(cells: pl.Series, separator: str) -> int | None:
-    """A cell that looks like a list: it has bars, or its last part comes first in another."""
+    """A cell that looks like a list: it has bars or brackets, or ends as another starts."""
     distinct = cells.unique(maintain_order=True).head(10 * _TRIED)
-    parts = distinct.str.strip_chars("[]").str.split(separator)
+    parts = distinct.str.split(separator)
     first, last = (parts.list.get(at).str.strip_chars() for at in (0, -1))
-    recurs = (parts.list.len() > 1) & last.is_in(first.implode())
-    has_bars = (parts.list.len() > 1) & (separator == "|")
-    return next((cells.index_of(cell) for cell in distinct.filter(recurs | has_bars).head(1)), None)
+    is_marked = distinct.str.contains(r"^[\[{(].*[\]})]$") | (separator == "|")
+    likely = distinct.filter((parts.list.len() > 1) & (is_marked | last.is_in(first.implode())))
+    return cells.index_of(likely[0]) if len(likely) else None
 
 
 def known_by(

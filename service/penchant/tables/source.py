@@ -59,6 +59,7 @@ class Source(ABC):
     reads_lazily = False  # Whether the jobs of `reads` do the reading.
     is_sparse = False  # Rows have few of many columns, and a chunk only those with a value.
     omits_zeros = False  # As libsvm does.
+    lists_labels = False  # A row names its positive categories, so the others are 0.
     target: str | None = None  # The column of labels, in a format that has a place for them.
     weight: str | None = None  # Likewise.
 
@@ -133,10 +134,11 @@ def fold(name: str) -> str:
 
 
 def lookalikes(names: Iterable[str]) -> list[list[str]]:
-    """Each group of names that `fold` makes one."""
+    """Each group of names that differ only in case, spaces, a final period or Unicode form."""
     groups: dict[str, list[str]] = {}
     for name in names:
-        groups.setdefault(fold(name), []).append(name)
+        plain = " ".join(unicodedata.normalize("NFKC", name).split()).removesuffix(".")
+        groups.setdefault(fold(plain), []).append(name)
     return [group for group in groups.values() if len(group) > 1]
 
 

@@ -13,7 +13,7 @@ _NAMED = [
 _MONTH_FIRST = [sep.join(["%m", "%d", *year]) for sep in "/-." for year in (["%Y"], ["%y"], [])]
 _CLOCKS = [
     *("%H:%M:%S", "%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%I %p"),
-    *("%H.%M.%S%.f", "%H.%M", "%H%M%S", "%H"),
+    *("%H.%M.%S%.f", "%H.%M", "%H%M%S", "%H%M", "%H"),
 ]
 # What no pattern reads: weekdays, ordinals, words for UTC, and a year after the clock.
 _PLAINER = {

@@ -21,7 +21,6 @@ from penchant.tables.source import Source
 _UNREAD = {
     b"PK\x03\x04": "a zip file or a workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
     b"ARROW1\0": "an Arrow file",
     b"Obj\x01": "an Avro file",
     b"SQLite format 3\0": "an SQLite database",
@@ -41,6 +40,8 @@ def open_table(
     path = ", ".join(map(str, given[:3])) + f" and {len(given) - 3} more" * (len(given) > 3)
     if not opened:
         raise Invalid(f"{path} is empty")
+    if options.columns and not any(isinstance(part, Delimited) for part, _ in opened):
+        raise Invalid(f"--columns is for CSV without a header, but {path} names its own columns")
     parts = [reduce(Vectors, vectors_in(part), part) for part, _ in opened]
     partitions = [partition for _, partition in opened]
     source = Union(path, parts, partitions) if parts[1:] or partitions[0] else parts[0]
@@ -63,7 +64,7 @@ def _open(file: File, options: ReadOptions) -> Source | None:
         return None
     if "\0" in text.head:
         list(text.pieces())  # It refuses this, with the line.
-    if re.match(r"\s*(\{|\[\s*\{)", text.head):
+    if re.match(r"\s*(\{|\[\s*[{[])", text.head):
         return JsonObjects(text)
     if not options.columns and (dialect := sniff(text.head)):
         return Wabbit(text, is_libsvm=dialect == "libsvm")

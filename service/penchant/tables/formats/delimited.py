@@ -101,14 +101,8 @@ class Delimited(Source):
                     raise self._fault(first + start, f"a quote is never closed; {_NO_QUOTES}")
                 is_start[start:], used = False, start
                 break
-            if could_be_rows and not re.search(
-                rf'(?m)(^|[{self.separator}])"[^"\n]*"\r?($|[{self.separator}])', self._text.head
-            ):
-                raise self._fault(
-                    first + start,
-                    f"this quote and the one on line {first + end - 1} may enclose one cell; "
-                    f"if they do, pass --quotes, and {_NO_QUOTES}",
-                )
+            if could_be_rows:
+                self._doubt_quotes(first + start, first + end - 1)
             rows[start] = self._text.line_end.join(rows[start:end])
             is_start[start + 1 : end] = False
         starts, joined = np.flatnonzero(is_start), pl.Series(rows, dtype=pl.String).filter(is_start)
@@ -118,6 +112,16 @@ class Delimited(Source):
             raise self._fault(first + starts[broken.arg_true()[0]], problem)
         return joined, starts, used
 
+    def _doubt_quotes(self, start: int, end: int) -> None:
+        """These lines could each be a row. They are one only in a file that quotes other cells."""
+        doubt = f"this quote and the one on line {end}"
+        edge = f"[{self.separator}]"
+        if not re.search(rf'(?m)(^|{edge})"[^"\n]*"\r?($|{edge})', self._text.head):
+            advice = f"if they do, pass --quotes, and {_NO_QUOTES}"
+            raise self._fault(start, f"{doubt} may enclose one cell; {advice}")
+        if not any(_NO_QUOTES in note for note in self.notes):
+            self.notes.append(f"{self._fault(start, doubt)} were read as one cell's; {_NO_QUOTES}.")
+
     def _unescaped(self, lines: pl.Series) -> pl.Series:
         """The first lines that are standard only one way show what a backslash means."""
         marked = lines.filter(lines.str.contains(r"\"", literal=True))
@@ -125,6 +129,11 @@ class Delimited(Source):
         if self._backslashes is None and len(marked):
             without = marked.str.contains(self._standard).sum()
             with_them = marked.str.replace_many(escapes).str.contains(self._standard).sum()
+            if with_them == without == 0:  # The cell goes on in the next line.
+                without, with_them = (
+                    (one + '"').str.contains(self._standard).sum()
+                    for one in (marked, marked.str.replace_many(escapes))
+                )
             self._backslashes = None if with_them == without else with_them > without
         if self._backslashes:
             return lines.str.replace_many(escapes).zip_with(lines.str.contains(r'\\"'), lines)

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -15,7 +15,11 @@ from penchant.locations import Location, fetched, is_remote
 from penchant.tables.source import listing
 
 _PARQUET = re.compile(r"[^.]*|.*\.(parquet|pq)", re.IGNORECASE)
-_TEXT = re.compile(r".*\.(csv|tsv|txt|jsonl?|ndjson|vw|(lib)?svm)(\.(gz|bz2|xz))?", re.IGNORECASE)
+_TEXT = re.compile(
+    r"(?!readme)(part-[^.]*|.*\.(csv|tsv|txt|jsonl?|ndjson|vw|(lib)?svm))"
+    r"(\.(gz|bz2|xz|zst|zip|snappy|lz4|deflate))?",
+    re.IGNORECASE,
+)
 _DELTA_LOG = "_delta_log"
 _OTHER_LOGS = {"Iceberg": "metadata/*.metadata.json", "Hudi": ".hoodie"}
 
@@ -28,7 +32,7 @@ class File(NamedTuple):
 
 def files_at(location: Location, is_alone: bool, notes: list[str]) -> list[File]:
     root = fetched(location)
-    paths = [root] if root.exists() else sorted(map(Path, glob.glob(str(root), recursive=True)))  # noqa: PTH207
+    paths = [root] if root.exists() else _in_order(glob.glob(str(root), recursive=True))  # noqa: PTH207
     if not paths:
         raise Invalid(f"{location} does not exist")
     files = []
@@ -44,6 +48,14 @@ def files_at(location: Location, is_alone: bool, notes: list[str]) -> list[File]
     bucket, key = re.findall(r"(\w+://[^/]*)/?(.*?)/*$|$", str(location))[0]
     copies = str(root).removesuffix(key).rstrip("/") if is_remote(location) else ""
     return [File(bucket + str(path).removeprefix(copies), path, values) for path, values in files]
+
+
+def _in_order(paths: Iterable[Location]) -> list[Path]:
+    """With day_2 before day_10."""
+    return sorted(
+        map(Path, paths),
+        key=lambda path: [re.sub(r"\d+", lambda n: n[0].zfill(20), part) for part in path.parts],
+    )
 
 
 def _check_whole(path: Path, location: Location) -> None:
@@ -63,7 +75,7 @@ def _parts(folder: Path, name: Location, notes: list[str]) -> list[tuple[Path, d
         raise Invalid(f"{name} holds the Delta table {inner.parent.name!r}; name that by itself")
     files = [
         file
-        for file in sorted(folder.rglob("*"))
+        for file in _in_order(folder.rglob("*"))
         if not any(part[0] in "._" for part in file.relative_to(folder).parts) and file.is_file()
     ]
     parquet, text = (
@@ -72,8 +84,9 @@ def _parts(folder: Path, name: Location, notes: list[str]) -> list[tuple[Path, d
     parts = parquet if any(file.suffix for file in parquet) else text or parquet
     if not parts:
         raise Invalid(f"{name} is a folder with no Parquet, CSV or JSON files")
-    if parts is parquet and (tables := [file.name for file in text if file.suffix != ".json"]):
-        notes.append(f"Only the Parquet files in {name} were read, not {listing(tables, 3)}.")
+    read = set(parts)
+    if others := [one.name for one in files if one not in read and one.suffix != ".json"]:
+        notes.append(f"Of the files in {name}, these were not read: {listing(others, 3)}.")
     return [(file, dict(_partition(file.relative_to(folder)))) for file in parts]
 
 

@@ -50,7 +50,8 @@ def find_header(text: TextFile, given: Sequence[str]) -> Header:
     if _is_data(first.cells, [row.cells for row in below]):
         raise Invalid(
             f"{text.name}, line {first.end}: this row holds values, so the file has no header; "
-            f"name its {len(first.cells)} columns with --columns a,b,c"
+            f"name its {len(first.cells)} columns with --columns a,b,c, "
+            "which may repeat this row if it is one"
         )
     return Header(separator, first.cells, first.end)
 
@@ -69,14 +70,20 @@ def _first_rows(head: str, separator: str) -> list[_Row]:
 
 
 def _is_data(first: list[str], below: list[list[str]]) -> bool:
-    """Whether no column of numbers has a word at its top. Names such as 0, 1, 2 are a header."""
-    columns = zip(first, *(row for row in below if len(row) == len(first)), strict=True)
+    """Whether no column of numbers has a word at its top. Names such as 0, 1, 2 are a header.
+
+    Where there are no numbers, whether most columns have their top cell further down too.
+    """
+    below = [row for row in below if len(row) == len(first) and row != first]
+    columns = list(zip(first, *below, strict=True))
     tops = [
         top
         for top, *cells in columns
         if top and any(cells) and all(map(_NUMBER_OR_TIME.fullmatch, filter(None, cells)))
     ]
-    if not tops or not all(map(_NUMBER_OR_TIME.fullmatch, tops)):
+    if not tops:
+        return 2 * sum(bool(top) and top in cells for top, *cells in columns) > len(first)
+    if not all(map(_NUMBER_OR_TIME.fullmatch, tops)):
         return False
     steps = {int(b) - int(a) for a, b in itertools.pairwise(tops) if (a + b).isdigit()}
     is_numbered = steps == {1} and all(map(str.isdigit, tops))

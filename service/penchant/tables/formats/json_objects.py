@@ -4,10 +4,11 @@ A first pass finds every field and its type. Where each line is an object and ea
 type that polars has, polars then reads the file. Otherwise Python's `json` does.
 """
 
-import contextlib
+import io
 import itertools
 import json
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -20,13 +21,14 @@ from penchant.tables.cells import common_type, from_values
 from penchant.tables.formats.nesting import Field, flattened, name_fields
 from penchant.tables.formats.sparse import MOST_DENSE_COLUMNS, rows_per_chunk
 from penchant.tables.formats.text import LONGEST_ROW, TextFile
+from penchant.tables.labels import is_label
 from penchant.tables.source import Chunk, Places, Source
 
 Row = dict[str, Any]
 Gathered = dict[Field, tuple[list[int], list[Any]]]  # The rows that have a field, and its values.
 
 _INTEGER = Annotated[int, msgspec.Meta(gt=-(2**63), le=2**63 - 1)]
-_SCALAR: Any = str | _INTEGER | float | bool | None
+_SCALAR: Any = str | _INTEGER | bool | None  # Not floats, which polars spells unlike a request.
 _PYTHON_TYPES: dict[pl.DataType, Any] = {
     pl.Null(): None,
     pl.Boolean(): bool | None,
@@ -35,9 +37,9 @@ _PYTHON_TYPES: dict[pl.DataType, Any] = {
     pl.String(): str | None,
     pl.List(pl.String): list[_SCALAR] | None,
 }
-_NAN = re.compile(r'NaN(?<=[^\\ :,\[{]": NaN)')  # After a name, so never inside text.
+_NAN = re.compile(rb'NaN(?<=[^\\ :,\[{]": NaN)')  # After a name, so never inside text.
 _BETWEEN, _BETWEEN_ITEMS = re.compile(r"\s*"), re.compile(r"[\s,]*")
-_FIRST_ROWS, _SURVEYED_ROWS = 200, 2000
+_SURVEYED_ROWS = 500
 _decode_row = msgspec.json.Decoder(Row).decode
 
 
@@ -51,13 +53,10 @@ class JsonObjects(Source):
         self._rows = self._values = 0
         self._is_regular = self._survey_lines()
         if not self._is_regular:
+            self._rows = self._values = 0
             for rows, places in self._objects(_SURVEYED_ROWS):
                 self._survey(rows, places)
-        if (
-            self._rows == 1
-            and all(field[1:] or dtype == pl.List for field, dtype in self._types.items())
-            and self._flat
-        ):
+        if self._rows == 1 and _is_whole_table(next(_numbered_objects(text))[0]):
             raise Invalid(f"{self.path} is one JSON object; save it with an object for each row")
         self._fields = name_fields(self._types, self)
         self._set_columns(self._fields)
@@ -74,12 +73,12 @@ class JsonObjects(Source):
         fields = {name: self._fields[name] for name in columns}
         if self._is_regular:
             schema = _schema({field: self._types[field] for [field] in fields.values()})
-            for block, places in self._blocks():
-                try:
-                    rows = pl.read_ndjson(block.encode(), schema=schema)
-                except pl.exceptions.ComputeError:
-                    raise Invalid(f"{self.path}: each line must be one JSON object") from None
-                yield Chunk(flattened(rows.lazy(), fields).collect(), places)
+            for block, first, size in self._blocks():
+                rows = pl.read_ndjson(block, schema=schema)
+                at = np.arange(size)
+                if rows.height < size:  # polars passes over blank lines.
+                    at = np.flatnonzero([bool(line.strip()) for line in block.split(b"\n")])
+                yield Chunk(flattened(rows.lazy(), fields).collect(), self._places(first + at))
             return
         most = rows_per_chunk(len(columns), self._values / self._rows if self.is_sparse else 1e9)
         for objects, places in self._objects(most):
@@ -91,37 +90,37 @@ class JsonObjects(Source):
             ]
             yield Chunk(pl.DataFrame(cells, height=len(objects)), places)
 
-    def _blocks(self) -> Iterator[tuple[str, Places]]:
-        """Whole lines, without the blank ones at the end."""
+    def _blocks(self) -> Iterator[tuple[bytes, int, int]]:
+        """Whole lines, the number of the first, and how many they are."""
         first = 1
-        for block in self._text.blocks():
-            self.fraction, lines = self._text.fraction, block.rstrip()
-            size = lines.count("\n") + 1
-            if lines:
-                yield _NAN.sub("null", lines), self._places(np.arange(first, first + size))
-            first += size + block.count("\n", len(lines))
+        for block in map(str.encode, self._text.blocks()):
+            self.fraction = self._text.fraction
+            size = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) + 1
+            if block and not block.isspace():
+                yield _NAN.sub(b"null", block), first, size
+            first += size
 
     def _survey_lines(self) -> bool:
-        """Whether the file is regular. Only a block that has something new is looked at closely."""
+        """Whether the file is regular. Only lines that have something new are looked at closely."""
         if self._text.head.lstrip().startswith("["):
             return False
-        check = msgspec.json.Decoder(_struct({}))
+        check = msgspec.json.Decoder(_struct({})).decode
         try:
-            for block, places in self._blocks():
-                size = 0
-                for most in (_FIRST_ROWS, None, 0):  # The first rows usually show all that is new.
-                    with contextlib.suppress(msgspec.ValidationError):
-                        size = len(check.decode_lines(block))
-                        break
-                    lines = block.split("\n")[:most]
-                    self._survey(list(map(_decode_row, lines)), places)
-                    if self._has_many_fields():
-                        return False
-                    check = msgspec.json.Decoder(_struct(self._python_types()))
-                if size != len(places.numbers):
-                    return False
+            for block, _, _ in self._blocks():
+                lines = itertools.filterfalse(bytes.isspace, io.BytesIO(block))
+                while some := list(itertools.islice(lines, _SURVEYED_ROWS)):
+                    try:
+                        deque(map(check, some), 0)  # Twice as fast as keeping the rows.
+                    except msgspec.ValidationError:
+                        self._survey(
+                            list(map(_decode_row, some)), self._places(np.ones(len(some), int))
+                        )
+                        if self._has_many_fields():
+                            return False
+                        check = msgspec.json.Decoder(_struct(self._python_types())).decode
+                        deque(map(check, some), 0)
         except ValueError, msgspec.DecodeError, Invalid, RecursionError:
-            return False
+            return False  # The reading of irregular files finds any fault again, with its line.
         return True
 
     def _has_many_fields(self) -> bool:
@@ -156,6 +155,14 @@ class JsonObjects(Source):
         while some := list(itertools.islice(numbered, most)):
             self.fraction = self._text.fraction
             yield [row for row, _ in some], self._places(np.array([line for _, line in some]))
+
+
+def _is_whole_table(row: Row) -> bool:
+    """Whether it holds the rows in a list, or has a list or numbered values for each column."""
+    lists = [one for one in row.values() if type(one) is list]
+    has_rows = any(type(item) in (dict, list) for one in lists for item in one)
+    are_numbered = bool(row) and all(type(one) is dict and "0" in one for one in row.values())
+    return are_numbered or len(lists) == len(row) > 1 or (has_rows and not any(map(is_label, row)))
 
 
 def _numbered_objects(file: TextFile) -> Iterator[tuple[Row, int]]:

@@ -11,6 +11,7 @@ from penchant.tables.source import Source
 
 Field = tuple[str, ...]  # The names that lead to a value.
 VECTOR_PARTS = ("type", "size", "indices", "values")  # Those of Spark's vectors.
+_TEXTS = "texts"  # Where the archive keeps the values of a number that were no numbers.
 
 
 def is_vector(names: Collection[str]) -> bool:
@@ -31,7 +32,15 @@ def name_fields(types: Mapping[Field, pl.DataType], source: Source) -> dict[str,
     for field, dtype in types.items():
         if field == ("labels",) and "features" in groups:  # An event without any.
             continue
-        if field[0] not in groups:
+        if (
+            field[0] == _TEXTS
+            and field[1:]
+            and source.unit == "row"
+            and ("features", *field[1:]) in types
+        ):
+            columns.setdefault(name := ".".join(field[1:]), []).append(field)
+            source.stated[name] = Feature("number", strict=False)
+        elif field[0] not in groups:
             columns.setdefault(name := ".".join(field), []).append(field)
             if groups:
                 source.event_fields.add(name)
@@ -41,7 +50,7 @@ def name_fields(types: Mapping[Field, pl.DataType], source: Source) -> dict[str,
             if field[0] == "features":
                 source.event_features.add(name)
                 if dtype.is_float() and source.unit == "row":  # JSON cannot tell 7.0 from 7.
-                    source.stated[name] = Feature("number")
+                    source.stated.setdefault(name, Feature("number"))
     return columns
 
 
@@ -59,7 +68,12 @@ def flattened(rows: pl.LazyFrame, columns: Mapping[str, list[Field]]) -> pl.Lazy
         top = pl.selectors.by_name(field[0]).as_expr()
         return reduce(lambda outer, name: outer.struct.field(name), field[1:], top)
 
-    return rows.select(
-        (pl.coalesce(map(value, fields)) if fields[1:] else value(fields[0])).alias(name)
-        for name, fields in columns.items()
-    )
+    def column(fields: list[Field]) -> pl.Expr:
+        values = list(map(value, fields))
+        if fields[1:] and fields[-1][0] == _TEXTS:
+            if rows.select(texts := values[-1]).collect_schema().dtypes()[0].is_nested():
+                values[-1] = pl.when(texts.list.len() == 1).then(texts.list.first())
+            values = [one.cast(pl.String) for one in values]
+        return pl.coalesce(values) if values[1:] else values[0]
+
+    return rows.select(column(fields).alias(name) for name, fields in columns.items())

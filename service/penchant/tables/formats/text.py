@@ -8,10 +8,11 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from pathlib import Path
 from typing import IO, Any
 
-import charset_normalizer
+import chardet
 
 from penchant.errors import Invalid
 
@@ -22,9 +23,10 @@ _UNZIPPERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b\x08": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7z": lzma.open,
+    b"\x28\xb5\x2f": zstd.open,
 }
-# Likeliest first. Given more to choose from, the library takes French for Czech in a short file.
-_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
+# What programs and spreadsheets save. A few accents cannot tell the other code pages apart.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
 class TextFile:
@@ -33,21 +35,21 @@ class TextFile:
     def __init__(self, name: str, path: Path, encoding: str | None) -> None:
         self.name, self._path, self.fraction = name, path, 0.0
         head = next(self._bytes(_HEAD_BYTES), b"")
-        if len(head) == _HEAD_BYTES:  # Cut between characters, also in UTF-16.
-            head = head[: (head.rfind(b"\n") + 1) // 2 * 2 or None]
-        self._encoding = encoding or _encoding_of(head)
+        found = encoding or chardet.detect(
+            head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS
+        ).get("encoding")
+        if not found:
+            raise Invalid(f"{name} is full of control characters; if it is text, pass --encoding")
+        self._encoding = found.replace("ascii", "utf-8")  # Accents may come after the head.
         try:
             self.head = head.decode(self._encoding, "replace").removeprefix("\ufeff")
         except LookupError:
             raise Invalid(f"--encoding: {encoding!r} is not one such as utf-8 or cp1252") from None
         self.line_end = "\r" if self.head.count("\r") > 2 * self.head.count("\n") else "\n"
         self.notes = []
-        if not encoding and self._encoding == "cp1252":
-            word = re.findall(r"\w{0,12}[^\0-\x7f]\w{0,12}", self.head[:_HEAD_BYTES])[:1]
-            self.notes = [
-                f"{name} was read as Windows-1252, as in {''.join(word)!r}; "
-                "--encoding changes that."
-            ]
+        if not encoding and found == "Windows-1252":
+            word = "".join(re.findall(r"\w{0,12}[^\0-\x7f]\w{0,12}", self.head)[:1])
+            self.notes = [f"{name} was read as {found}, as in {word!r}; --encoding changes that."]
 
     def pieces(self) -> Iterator[str]:
         """All the text, cut anywhere."""
@@ -56,7 +58,7 @@ class TextFile:
             for block in self._bytes(BLOCK_BYTES):
                 piece = decoder.decode(block)
                 if "\0" in piece:
-                    raise UnicodeDecodeError("", block, block.find(b"\0"), 0, "")
+                    raise UnicodeDecodeError("", block, block.find(b"\0"), 0, "NUL")
                 yield piece if done else piece.removeprefix("\ufeff")
                 done += 1
             decoder.decode(b"", final=True)
@@ -64,9 +66,10 @@ class TextFile:
             last = getattr(error, "object", b"")[: getattr(error, "start", 0)]
             before = itertools.chain(itertools.islice(self._bytes(BLOCK_BYTES), done), [last])
             line = 1 + sum(block.count(self.line_end.encode()) for block in before)
+            cause = ", as it has a NUL" * (getattr(error, "reason", "") == "NUL")
             raise Invalid(
-                f"{self.name}, line {line}: this is not {self._encoding.replace('_', '-')} text; "
-                "name the file's encoding with --encoding, such as cp1252 or utf-16-le"
+                f"{self.name}, line {line}: this is not {self._encoding} text{cause}; mend it, "
+                "or name the file's encoding with --encoding, such as cp1252 or utf-16-le"
             ) from None
 
     def blocks(self) -> Iterator[str]:
@@ -91,14 +94,6 @@ class TextFile:
                 while block := stream.read(size):
                     self.fraction = stored.tell() / total
                     yield block
-            except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-                kind = f"{unzip.__module__} " if unzip else ""
+            except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+                kind = f"{unzip.__module__.removesuffix('._zstdfile')} " if unzip else ""
                 raise Invalid(f"{self.name} is a damaged {kind}file: {error}") from None
-
-
-def _encoding_of(head: bytes) -> str:
-    matches = charset_normalizer.from_bytes(
-        head, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
-    )
-    possible = {name for match in matches for name in match.could_be_from_charset}
-    return next((name for name in _ENCODINGS if name in possible), _ENCODINGS[0])

@@ -6,8 +6,10 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from penchant.errors import Invalid
 from penchant.tables.formats.parquet import CELLS
-from penchant.tables.source import ROWS_PER_FILE, Chunk, Places, Source, fold
+from penchant.tables.labels import is_label
+from penchant.tables.source import ROWS_PER_FILE, Chunk, Places, Source, fold, listing
 
 Partition = Mapping[str, str | None]
 Plan = dict[str, str | pl.Series]  # For each column, a file's name for it, or its value there.
@@ -23,9 +25,16 @@ class Union(Source):
         self._names: list[dict[str, str]] = []  # For each part, its own name for each column.
         spellings: dict[str, str] = {}
         plain: set[str] = set()
+        every = {name for part in parts for name in part.columns}
         for part, partition in zip(parts, partitions, strict=True):
             own = set(part.columns)
             shared = {name: spellings.get(fold(name), name) for name in part.columns}
+            shared |= {name: full for full, name in part.aliases.items() if full in every}
+            if spellings and not part.event_features and not spellings.keys() & map(fold, own):
+                raise Invalid(
+                    f"{part.path} has none of the columns of {parts[0].path}, but "
+                    f"{listing(part.columns, 3)}; if it has no header, pass --columns"
+                )
             shared = {name: name if one in own else one for name, one in shared.items()}
             self._names.append({one: name for name, one in shared.items() if name not in partition})
             types = {one: part.types.get(name, pl.Null()) for name, one in shared.items()}
@@ -37,8 +46,10 @@ class Union(Source):
             plain |= own - part.event_fields
             self.event_features |= part.event_features
             self.event_fields |= part.event_fields
-            self.stated |= part.stated
-            self.aliases |= part.aliases
+            self.stated |= {  # A number with text in one file may have it in any.
+                name: one for name, one in part.stated.items() if self.stated.get(name, one).strict
+            }
+            self.aliases |= {full: shared[name] for full, name in part.aliases.items()}
             self.notes += part.notes
             self.is_sparse |= part.is_sparse
             self.target, self.weight = self.target or part.target, self.weight or part.weight
@@ -73,6 +84,8 @@ class Union(Source):
         for at, (part, names) in enumerate(zip(self._parts, self._names, strict=True)):
             part.keeps_blank_rows = self.keeps_blank_rows
             given = {self.weight or "": "1", **self._partitions[at]}
+            if part.lists_labels:
+                given |= dict.fromkeys(filter(is_label, columns), "0")
             plan: Plan = {}
             for name in columns:
                 if name in names:

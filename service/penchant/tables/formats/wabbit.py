@@ -23,14 +23,17 @@ _BEFORE_BAR = (
     rf"^\s*(?:(?P<label>{_LABEL})\s+)?(?:(?P<importance>{_NUMBER})\s+)?(?:{_NUMBER}\s+)?"
     r"(?:'(?P<id>[^\s|]*)\s*|(?P<tag>[^\s|]+))?$"
 )
-_LIBSVM_LINE = re.compile(rf"\s*{_LABEL}?(\s+qid:\d+)?\s+\d+:{_NUMBER}(\s+\d+:|\s*#|\s*$)")
+_LIBSVM_LINE = re.compile(
+    rf"\s*{_LABEL}?(\s+qid:\d+)?\s+\w+:{_NUMBER}(\s+\w+:|:\S+ \d+:|\s*#|\s*$)"
+)
 _NAMESPACES = r"\|[^\s|]*\s+[^\s|][^|]*(\s\|[^|]*)*"
 _WABBIT_STARTS = [  # Without a label, a line must show otherwise that it is no header with bars.
-    rf"({_NUMBER}[,:\d.]*(\s+|(?=\|))){{1,3}}[^\s|]*\s*",
+    rf"({_NUMBER}[,:\d.]*(\s+|(?=\|))){{1,3}}[^\s|]*\s*(\|[^\s|]*\s+)*",
     *(r"'\S*\s*", r"[^\s|]*(?=.*[:=])", r"(?=\|[^|]*$)"),
 ]
 _WABBIT_LINE = re.compile(rf"\s*({'|'.join(_WABBIT_STARTS)}){_NAMESPACES}")
 _TERM = r"^(?<name>[^:=]+)(?:=(?<text>[^:]*))?(?::(?<number>.*))?$"
+_KEY = pl.concat_str("space", "name", separator=" ")
 _LABEL_COLUMN, _WEIGHT_COLUMN, _WORDS = "label", "importance", "words"
 
 
@@ -57,21 +60,22 @@ class Wabbit(Source):
         super().__init__(text.name)
         self._text, self.notes, self.omits_zeros = text, text.notes, is_libsvm
         keys, rows, values, outer, listed = [], 0, 0, {_LABEL_COLUMN}, set[str]()
-        is_multilabel = False
+        self._weighted = pl.Series(dtype=pl.String)  # The words that some line gives a number.
         for lines, places in self._lines(2**20):
             heads, terms = self._parse(lines, places)
             keys.append(terms.select("space", "name", "is_number").unique(maintain_order=True))
             rows, values = rows + len(lines), values + terms.height
             outer.update(cells.name for cells in heads if cells.count())
             labels = heads[_LABEL_COLUMN].drop_nulls().unique().head(10_000)
-            is_multilabel |= bool(labels.str.contains(",").any())
+            self.lists_labels |= bool(labels.str.contains(",").any())
             listed.update(labels.str.split(",").explode(empty_as_null=False))
         self._values_per_row = values / rows
-        self._listed = sorted(listed, key=float) if is_multilabel else []
-        self.target = None if is_multilabel else _LABEL_COLUMN
+        self._listed = sorted(listed, key=float) if self.lists_labels else []
+        self.target = None if self.lists_labels else _LABEL_COLUMN
         self.weight = _WEIGHT_COLUMN if _WEIGHT_COLUMN in outer else None
         self._outer = sorted(outer) + [PREFIX + label for label in self._listed]
-        self._name_terms(pl.concat(keys).unique(maintain_order=True))
+        self._name_terms(every := pl.concat(keys).unique(maintain_order=True))
+        self._weighted = every.filter("is_number").select(_KEY).to_series()
         self.event_fields.update(self._outer)
         self._set_columns([*self._outer, *self.stated])
 
@@ -163,12 +167,15 @@ class Wabbit(Source):
         number, scale = (
             pl.col(one).fill_null("1").cast(float, strict=False) for one in ("number", "scale")
         )
-        is_word = text.is_null() & written.is_null()
-        is_number = written.is_not_null() & (text.is_null() | (number * scale != 1))
+        is_weighted = pl.concat_str(_KEY, text, separator="=", ignore_nulls=True).is_in(
+            self._weighted.implode()
+        )
+        is_number = (written.is_not_null() & text.is_null()) | (number * scale != 1) | is_weighted
+        is_word = text.is_null() & ~is_number
         terms = terms.select(
             "row",
             "term",
-            is_bad=name.is_null() | (number * scale).is_null() | (~is_number & (scale != 1)),
+            is_bad=name.is_null() | (number * scale).is_null(),
             space=pl.when(is_word).then(pl.lit("")).otherwise(space),
             name=pl.when(is_word)
             .then(space.replace("", _WORDS))
@@ -179,7 +186,7 @@ class Wabbit(Source):
             number=number * scale,
             text=pl.when(is_word).then(name).otherwise(text),
         )
-        reason = "is not name:number, name=token, or a word of a namespace that has no weight"
+        reason = "is not name:number, name=token or a word"
         own = places._replace(numbers=places.numbers[terms["row"].to_numpy()])
         own.refuse(terms["term"], terms["is_bad"], reason)
         return heads, terms

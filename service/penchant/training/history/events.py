@@ -13,7 +13,7 @@ from penchant.errors import Invalid
 from penchant.locations import Location
 from penchant.tables.cells import as_names
 from penchant.tables.formats import open_table
-from penchant.tables.source import Chunk, Source, listing, lookalikes
+from penchant.tables.source import Chunk, Source, fold, listing, lookalikes
 from penchant.tables.times import STAND_IN_YEAR, Calendar, TimeReader
 from penchant.training.history.windows import Plan, history_frames
 
@@ -92,8 +92,10 @@ class EventReader:
         merged: dict[str, dict[str, str]] = {}
         for role in counts.drop("len").columns:
             for alike in lookalikes(counts.get_column(role).drop_nulls().unique().sort()):
-                composed = [unicodedata.normalize("NFC", name) for name in alike]
-                chosen = composed if role == "category" else [max(composed)] * len(alike)
+                chosen = [unicodedata.normalize("NFC", name) for name in alike]
+                if role != "category":
+                    last = {fold(name): name for name in sorted(chosen)}
+                    chosen = [last[fold(name)] for name in chosen]
                 merged.setdefault(role, {}).update(zip(alike, chosen, strict=True))
                 fate = "kept apart" if len(set(chosen)) > 1 else f"read as {chosen[0]!r}"
                 self.notes.append(f"--{role}: {listing(alike)} are spelled alike, and were {fate}.")
