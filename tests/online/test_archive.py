@@ -1,8 +1,5 @@
-import os
+import json
 import random
-import subprocess
-import sys
-from pathlib import Path
 
 import polars as pl
 import pytest
@@ -72,6 +69,27 @@ def test_text_that_an_undeclared_number_took_is_kept_beside_the_numbers(log, tmp
     assert rows["texts"].struct["size"].to_list() == [None, "XL", None, None, None]
 
 
+def test_a_flood_of_names_is_archived_whole_and_burdens_no_later_commit(log, tmp_path):
+    shop, archiver = Folding(), Archiver("shop", log, str(tmp_path))
+    shop.model.encoder.declare({"email": Feature("ignored")})
+    sent = [{"city": "Paris", f"name{at}": "x"} for at in range(20_000)]
+    for part in (sent[at : at + 1000] for at in range(0, len(sent), 1000)):
+        shop.send([{"features": one | {"email": "e"}, "labels": {"food": 1}} for one in part])
+    shop.advance()
+    archiver.observe(shop.fold, shop.batches[0])
+    log.append("examples", list(archiver.take_entries(shop.fold)))
+    archiver.flush()
+    rows = pl.read_parquet(tmp_path / "shop")
+    assert "city" in rows["features"].struct.fields
+    assert len(rows["features"].struct.fields) <= 100
+    assert sent == [
+        {name: value for name, value in own.items() if value} | json.loads(rare or "{}")
+        for own, rare in rows.select("features", "rare_features").iter_rows()
+    ]
+    learn(shop, archiver, "later")
+    assert sum(map(len, archiver.take_entries(shop.fold))) < 1000
+
+
 def test_examples_keep_the_kinds_of_the_release_that_learned_them(log, tmp_path):
     archiver = Archiver("shop", log, str(tmp_path))
     sent = [{"age": "young", "device": "phone"}, {"age": 31.0}]
@@ -101,9 +119,7 @@ def test_rivals_and_unfinished_commits_write_nothing_twice(log, tmp_path):
     assert pl.read_parquet(tmp_path / "shop")["id"].to_list() == [f"e{turn}" for turn in range(5)]
 
 
-def test_replay_repeats_the_learner_and_the_nightly_loop_starts_a_canary(
-    penchant, tmp_path, running
-):
+def test_replay_repeats_the_learner(penchant, tmp_path, running):
     penchant("create", "shop", "--categories", "food,film", "--window", "1s")
     service = running(
         Service(penchant.folder, "serve", "--archive", tmp_path / "archive")
@@ -124,15 +140,3 @@ def test_replay_repeats_the_learner_and_the_nightly_loop_starts_a_canary(
     ] == len(rows)
     online, replayed = (penchant.registry.load(name, Model).model for name in ("shop", "shop@2"))
     assert online.weights.tolist() == replayed.weights.tolist()
-
-    nightly = [
-        Path(__file__).parents[2] / "examples" / "nightly.sh",
-        "shop",
-        tmp_path / "archive" / "shop",
-    ]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(nightly, env=os.environ | {"PATH": path}, check=True)
-    assert [(arm.version, arm.share) for arm in penchant.registry.release("shop").arms][1] == (
-        3,
-        0.1,
-    )

@@ -1,7 +1,7 @@
 """The features that a model knows, and the conversion of values that do not fit them as sent."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
@@ -89,6 +89,11 @@ class Encoder:
             elif kind is not None:
                 described[self.table.name(row)] = Feature(kind)
         return described
+
+    def kinds(self, names: Collection[str]) -> dict[str, Kind]:
+        """Of those of `names` that have one."""
+        codes = zip(names, self._column(names, columns.KIND), strict=True)
+        return {name: _KIND_NAMES[code] for name, code in codes if code in _KIND_NAMES}
 
     def would_refuse(self, live: Encoder) -> list[str]:
         """The features that `live` has been taking as text, and that this one holds to numbers."""
@@ -179,9 +184,9 @@ class Encoder:
         while (row := first_misfit(self.layout, *rows, row + 1, scratch.terms)) < rows.size:
             yield row
 
-    def _column(self, features: Features, column: int) -> list[int]:
+    def _column(self, names: Collection[str], column: int) -> list[int]:
         """Each feature's entry, or 0 if it has no row."""
-        rows = self.table.rows(keys_of([str(name) for name in features]))
+        rows = self.table.rows(keys_of([str(name) for name in names]))
         return [int(one) for one in np.where(rows == MISSING, 0, self.table.data[rows, column])]
 
     def _reserve(self, names: list[str], kind: int) -> None:

@@ -13,7 +13,7 @@ from penchant.errors import Conflict
 from penchant.log.interface import START, Log, Position
 from penchant.log.pages import Pages
 from penchant.logs import Trouble
-from penchant.online.archive.records import Page, next_filing, paginate
+from penchant.online.archive.records import Page, names_in, next_filing, paginate
 from penchant.online.commits import commit_id
 from penchant.online.examples import Batch
 from penchant.online.fold import Fold
@@ -23,6 +23,7 @@ from penchant.registry.store import Store
 _FILE_BYTES = 32 * 2**20  # In the log; Parquet takes about a tenth of that.
 _FILE_SECONDS = 300
 _RETRY_SECONDS = 5
+_MANY_NAMES = 1000  # With more, it pays to find out which of them a commit has.
 
 
 class Archiver:
@@ -53,8 +54,9 @@ class Archiver:
         """The last of these must be written with the commit, and the others before it."""
         pages, self._pages, self._commit, self._size = self._pages, [], commit_id(), 0
         if pages:
-            features = fold.lines[0].model.encoder.features()
-            pages[-1].kinds = {name: feature.kind for name, feature in features.items()}
+            encoder = fold.lines[0].model.encoder
+            has_many = len(encoder.table) > _MANY_NAMES
+            pages[-1].kinds = encoder.kinds(names_in(pages) if has_many else encoder.names[1:])
         return map(seal, pages)
 
     def tend(self, waiting_bytes: int) -> None:

@@ -3,6 +3,8 @@
 import io
 import json
 import math
+from collections import Counter
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -12,11 +14,14 @@ import polars as pl
 from penchant.log.interface import Position
 from penchant.model.compiled import Floats
 from penchant.model.learning import UNLABELLED
+from penchant.model.spec import Kind
 from penchant.model.spelling import token_text
 from penchant.online.archive.records import Filing, Page
 
 _FORMAT, _NOTE = 1, "penchant"
 _TIME, _TOKENS = pl.Datetime("ms", "UTC"), pl.List(pl.String)
+_SPARE_CELLS = 2_000_000  # For the names that are in fewer than one row of `_RARE`.
+_RARE = 1000
 _decode = msgspec.msgpack.Decoder(dict[str, Any]).decode
 
 
@@ -28,18 +33,8 @@ def to_parquet(filing: Filing, lead: int = 0) -> bytes:
     pages, kinds, end = filing
     examples = [example for page in pages for example in page.examples]
     rows = [_decode(example.features) for example in examples]
-    features, texts = [], []
-    for name in dict.fromkeys(name for row in rows for name in row):
-        values = [row.get(name) for row in rows]
-        if kinds.get(name) == "token":
-            features.append(_tokens(name, values))
-        elif kinds.get(name) == "number":
-            numbers = list(map(_number, values))
-            features.append(pl.Series(name, numbers, pl.Float64))
-            if numbers.count(None) > values.count(None):  # Only an undeclared number has these.
-                pairs = zip(values, numbers, strict=True)
-                texts.append(_tokens(name, [one if own is None else None for one, own in pairs]))
-    groups = {"features": pl.DataFrame(features), "texts": pl.DataFrame(texts)}
+    names = _with_columns(rows, kinds)
+    groups = _features(rows, {name: kinds[name] for name in names})
     groups |= _outcomes(pages, len(examples))
     frame = pl.DataFrame(
         [
@@ -47,6 +42,7 @@ def to_parquet(filing: Filing, lead: int = 0) -> bytes:
             pl.Series("as_of", [example.stamp - lead for example in examples]).cast(_TIME),
             pl.Series("line", [page.line for page in pages for _ in page.examples], pl.String),
             *(group.to_struct(name) for name, group in groups.items() if group.width),
+            *_rare_features(rows, {*names, *(name for name in kinds if kinds[name] == "ignored")}),
         ]
     )
     file = io.BytesIO()
@@ -59,14 +55,50 @@ def end_of(content: bytes) -> Position:
     return stamp, place
 
 
+def _with_columns(rows: list[dict[str, Any]], kinds: dict[str, Kind]) -> list[str]:
+    """A column for each one-off name would take time and memory by the square of the rows."""
+    uses = Counter(chain.from_iterable(rows))
+    used = [name for name in uses if kinds.get(name, "ignored") != "ignored"]
+    commonest = set(sorted(used, key=lambda name: -uses[name])[: _SPARE_CELLS // (len(rows) or 1)])
+    return [name for name in used if name in commonest or uses[name] * _RARE >= len(rows)]
+
+
+def _features(rows: list[dict[str, Any]], kinds: dict[str, Kind]) -> dict[str, pl.DataFrame]:
+    """An undeclared number may have text and lists too, which go to `texts`."""
+    features, texts = [], []
+    for name, kind in kinds.items():
+        values = [row.get(name) for row in rows]
+        if kind == "token":
+            features.append(_tokens(name, values))
+            continue
+        numbers = list(map(_number, values))
+        features.append(pl.Series(name, numbers, pl.Float64))
+        if numbers.count(None) > values.count(None):
+            pairs = zip(values, numbers, strict=True)
+            texts.append(_tokens(name, [one if own is None else None for one, own in pairs]))
+    return {"features": pl.DataFrame(features), "texts": pl.DataFrame(texts)}
+
+
+def _rare_features(rows: list[dict[str, Any]], settled: set[str]) -> list[pl.Series]:
+    """One column of JSON for the names that are not `settled`, if any of those has a value."""
+    if settled.issuperset(chain.from_iterable(rows)):
+        return []
+    rest = (
+        {name: value for name, value in row.items() if name not in settled and value is not None}
+        for row in rows
+    )
+    cells = [msgspec.json.encode(own).decode() if own else None for own in rest]
+    return [pl.Series("rare_features", cells, pl.String)] if any(cells) else []
+
+
 def _number(value: Any) -> float | None:
-    if isinstance(value, int | float):
-        return float(value)
+    if value is None or isinstance(value, int | float):
+        return None if value is None else float(value)
     try:
-        number = msgspec.convert(value, float | None, strict=False)
+        number = msgspec.convert(value, float, strict=False)
     except msgspec.ValidationError:
         return None
-    return number if number is not None and math.isfinite(number) else None
+    return number if math.isfinite(number) else None
 
 
 def _tokens(name: str, values: list[Any]) -> pl.Series:

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Raw, Struct, msgpack
 
 from penchant.log.interface import ENTRY_BYTES, START, Entry, Position
 from penchant.model.spec import Kind
 from penchant.online.examples import Batch
 from penchant.online.wire import unseal
+
+_outline = msgpack.Decoder(dict[str, Raw]).decode
 
 
 class Settled(Struct, array_like=True, gc=False):
@@ -52,6 +54,11 @@ def paginate(batch: Batch, line: str, commit: str) -> Iterator[tuple[Page, int]]
         size += len(settled.features) + len(settled.labels) + len(settled.probabilities) + 32
     if page:
         yield page, size
+
+
+def names_in(pages: Iterable[Page]) -> list[str]:
+    rows = (_outline(example.features) for page in pages for example in page.examples)
+    return list({name for row in rows for name in row})
 
 
 class Filing(NamedTuple):
