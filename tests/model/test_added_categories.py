@@ -4,6 +4,9 @@ import pytest
 from penchant.model.model import Model, Scorer
 from penchant.model.rows import Rows
 from penchant.model.spec import Spec
+from penchant.registry import folders, records
+from penchant.registry.checkpoints import Checkpoint
+from penchant.registry.records import Manifest
 
 SPEC = Spec(("a", "b", "c"))
 
@@ -42,3 +45,19 @@ def test_it_makes_no_difference_when_a_scorer_adds_it():
         scorer.add_categories(model.categories)
         scorer.apply(changes)
         np.testing.assert_array_equal(scorer.weights, model.weights)
+
+
+@pytest.mark.parametrize("kind", [Scorer, Model])
+def test_after_a_rollback_it_starts_like_the_others_of_the_line_that_returns(penchant, kind):
+    registry = penchant.registry
+    penchant("create", "shop", "--categories", "a,b,c")
+    teach(model := registry.load("shop", Model).model, 0)
+    frozen = folders.freeze(Manifest(origin="test", spec=model.spec), model.snapshot())
+    line = registry.release("shop").arms[0].line
+    registry.checkpoints("shop").save(Checkpoint(line, 1, records.now()), *frozen)
+    assert penchant("create", "shop", "--categories", "a,b,c", "--promote").code == 0
+    assert penchant("alter", "shop", "--add-category", "new").code == 0
+    assert penchant("rollback", "shop").code == 0
+    weights = registry.load("shop", kind).model.weights
+    np.testing.assert_array_equal(weights[:, :3], model.weights)
+    np.testing.assert_allclose(weights[:, 3], model.weights.mean(axis=1))

@@ -32,7 +32,7 @@ Term = tuple[str, str | None]
 """A feature's name, with one of its tokens or bins, or with None for a number's own weight."""
 
 _LEAST_NAME_BYTES = 2**20  # The room for names met online, however small `max_weights` is.
-_MANY_ROWS = 256
+MANY_ROWS = 256  # From here on, a batch is scored with the GIL released.
 _AT_START = np.zeros(1, np.int64)
 _score = entry_point(scoring.score)
 
@@ -62,7 +62,7 @@ class Scorer:
     def predict(self, rows: Rows) -> Floats:
         """A row of probabilities for each row. `Invalid.field` starts with the row at fault."""
         out = np.empty((rows.size, len(self.categories)))
-        self.predict_into(rows, out, _score if len(out) < _MANY_ROWS else scoring.score_many)
+        self.predict_into(rows, out, _score if len(out) < MANY_ROWS else scoring.score_many)
         return out
 
     def predict_one(self, row: bytes) -> Floats:

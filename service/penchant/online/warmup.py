@@ -4,7 +4,7 @@ import numpy as np
 
 from penchant.model.explaining import explain
 from penchant.model.json_rows import pack_plain
-from penchant.model.model import Model
+from penchant.model.model import MANY_ROWS, Model
 from penchant.model.objects import ObjectWriter
 from penchant.model.policy import Policy
 from penchant.model.quality import Quality
@@ -20,13 +20,16 @@ from penchant.online.plain_events import PlainEvents
 from penchant.online.signs.clicks import ClickMemory, ClickWatch
 
 _SPEC = Spec(("any",), features={"number": Feature("number")})
-_ROWS = Rows.of([{"number": "1", "token": "a"}])
+_ROW = {"number": "1", "token": "a"}
+_ROWS = Rows.of([_ROW])
 
 
 def warm_scoring() -> None:
     scorer = Model(_SPEC).twin()
     scorer.table.reserve(100, 0)
     probabilities, writer = scorer.predict(_ROWS)[0], ObjectWriter(_SPEC.categories)
+    scorer.predict(Rows.of([_ROW] * MANY_ROWS))
+    scorer.encoder.conform(_ROW)
     writer.write(probabilities)
     writer.write(Policy().decide(_SPEC.categories, probabilities, None, None, None)[0])
     PlainEvents(_SPEC.categories, False).read([])
@@ -37,6 +40,7 @@ def warm_scoring() -> None:
 def warm_learning() -> None:
     model, labels = Model(_SPEC), np.ones((1, 1), np.uint8)
     predictions, _ = model.learn(_ROWS, labels)
+    model.encoder.conform(_ROW)
     model.table.reserve(100, 0)
     model.take_changes()
     Quality(1).add(predictions, labels)
