@@ -25,13 +25,16 @@ _WINDOW = 3
 
 
 def _interrupt_learning(shop):
-    """Leave a checkpoint, updates after it, waiting impressions and clicks, and unread feedback."""
+    """Leave a checkpoint, updates after it, held and waiting impressions, and unread feedback."""
     shop.create(window=_WINDOW, rows=100)
     learner = Learner(shop.name, shop.registry, shop.log, shop.settings)
     learner.checkpointer.due = lambda _: False
     repeated = shop.send_events(40)[0]
     step_until(shop.is_drained, learner)
     shop.checkpoint(learner)
+    shop.show("held")
+    shop.send({"id": "unknown", "clicked": ["food"]})
+    step_until(lambda: shop.head().progress.guard.settled, learner)
     shop.learn(learner, 20)
     shop.show(*(f"i{n}" for n in range(12)))
     shop.send(*({"id": f"i{n}", "clicked": ["food"]} for n in range(3)), {"not": "feedback"})
@@ -40,7 +43,8 @@ def _interrupt_learning(shop):
     shop.send_events(5)
     shop.expire_lease(learner)
     learner.checkpointer.close()
-    assert len(shop.stored().join.clicks.by_id) == 3
+    join = shop.stored().join
+    assert (len(join.clicks.by_id), join.holding.impressions) == (4, 1)
 
 
 def _expectations(shop):

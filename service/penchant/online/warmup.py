@@ -52,4 +52,4 @@ def warm_learning() -> None:
     detector = Detector(Guard(), _SPEC.categories)
     detector.test(settled, evidence := detector.evidence(settled))
     detector.remember(settled, evidence)
-    detector.affects(Stretch(ALL, True, 0.0, 1.0), 0)
+    detector.affects(Stretch(ALL, True, 0.0, 1.0), 0, evidence)

@@ -93,15 +93,24 @@ class Detector:
             (lost if verdict == LOST else suspect).append(stretch)
         return lost, suspect
 
-    def affects(self, stretch: Stretch, stamp: int) -> bool:
-        """Whether impressions served at `stamp` would have had a real share of clicks in it."""
-        if not stretch.by_arrival:
-            return stretch.start <= stamp <= stretch.end
-        start, end = (
-            expectation.share_within(self._arrived, (edge - stamp) / self._guard.window)
-            for edge in (stretch.start, stretch.end)
-        )
-        return end - start > _REAL_SHARE
+    def affects(self, stretch: Stretch, stamp: int, evidence: Evidence) -> bool:
+        """Whether the block served at `stamp` would have had a real share of its clicks in it.
+
+        Clicks that clearly came at some other time prove that it had not.
+        """
+        share = float(stretch.start <= stamp <= stretch.end)
+        if stretch.by_arrival:
+            start, end = (
+                expectation.share_within(self._arrived, (edge - stamp) / self._guard.window)
+                for edge in (stretch.start, stretch.end)
+            )
+            share = end - start
+        if share <= _REAL_SHARE or stretch.subject not in self.subjects:
+            return False
+        at = self.subjects.index(stretch.subject)
+        expected = self.expected(evidence)[at]
+        unexplained = evidence.tally[at, TOTAL, CLICKS] - (1 - share) * expected
+        return bool(unexplained <= max(share * expected / 2, 4 * math.sqrt(expected + 1)))
 
     def remember(self, settled: SettledBlock, evidence: Evidence) -> None:
         """Only what is learned says what is usual, or an outage would come to look normal."""

@@ -63,7 +63,7 @@ class Holding:
         if any(stretch.subject == ALL for stretch in lost):
             detector.restart_categories()
         self._follow_beginning(settled)
-        while self._held and not self._must_wait(self._held[0].settled, suspect):
+        while self._held and not self._must_wait(self._held[0], suspect):
             self._release_oldest(release)
 
     def expire(self, now: int, release: Release) -> None:
@@ -108,23 +108,25 @@ class Holding:
             if (one.subject, one.by_arrival, one.start) not in going_on
         ]
 
-    def _lost_in(self, stamp: int) -> set[str]:
-        guard = self._guard
+    def _lost_in(self, held: _Held) -> set[str]:
+        guard, stamp = self._guard, held.settled.stamp
         if not guard.beginning.clicks or stamp < guard.skip_until:
             return {ALL}
-        return {one.subject for one in guard.lost if self._detect().affects(one, stamp)}
+        return {
+            one.subject for one in guard.lost if self._detect().affects(one, stamp, held.evidence)
+        }
 
-    def _must_wait(self, settled: SettledBlock, suspect: list[Stretch]) -> bool:
-        guard = self._guard
+    def _must_wait(self, held: _Held, suspect: list[Stretch]) -> bool:
+        guard, settled = self._guard, held.settled
         if self._bytes > _MOST_HELD_BYTES or not guard.last_click:
             return False
         waited = (guard.newest - settled.stamp) / settled.window
         if not guard.beginning.over:
             return waited < _LONGEST_HOLD
-        if not suspect or waited >= _LONGEST_HOLD or ALL in (lost := self._lost_in(settled.stamp)):
+        if not suspect or waited >= _LONGEST_HOLD or ALL in (lost := self._lost_in(held)):
             return False
         return any(
-            self._detect().affects(stretch, settled.stamp)
+            self._detect().affects(stretch, settled.stamp, held.evidence)
             for stretch in suspect
             if stretch.subject not in lost
             if stretch.subject == ALL or waited < _LONGEST_HOLD_FOR_A_CATEGORY
@@ -157,11 +159,11 @@ class Holding:
         guard, detector = self._guard, self._detect()
         if guard.beginning.clicks and not guard.beginning.over:
             self._end_beginning()
-        settled, evidence, size = self._held.popleft()
+        settled, evidence, size = held = self._held.popleft()
         self._bytes -= size
         self.impressions -= len(settled.labels)
         guard.released = settled.number + 1
-        lost = self._lost_in(settled.stamp)
+        lost = self._lost_in(held)
         if guard.remembered and (lost or guard.outages):
             outages.follow(guard, detector, settled, evidence, lost)
         if ALL not in lost:
