@@ -9,7 +9,7 @@ from penchant import limits
 from penchant.errors import Invalid
 from penchant.model.model import Model, Scorer
 from penchant.model.rows import Rows
-from penchant.model.spec import Feature, Spec
+from penchant.model.spec import Feature, Spec, Update
 from tests.faults.shop import assert_same_model
 from tests.model.changing import CHANGING_SPEC, changing_rows
 
@@ -150,6 +150,28 @@ def test_a_raw_number_learns_after_an_odd_first_value():
     model = new_model(features={"x": Feature("number", raw=True, bins=False)})
     teach(model, column("x", [1e100, *values]), expit(2 * np.append(0, values)))
     assert chances_of(model, "x", -1, 1) == pytest.approx(expit([-2, 2]), abs=0.04)
+
+
+@pytest.mark.parametrize("rule", ["self-tuning", "textbook"])
+@pytest.mark.parametrize("repeats", [300, 15_000])
+def test_one_list_that_repeats_a_token_does_not_spoil_it(rule, repeats):
+    model = new_model(update=Update(rule))
+    teach(model, column("seen", ["a", "b"] * 500), np.tile([0.7, 0.2], 500))
+    before = chances_of(model, "seen", "a")
+    teach(model, [{"seen": ["a"] * repeats}], 0.0)
+    assert chances_of(model, "seen", "a") == pytest.approx(before, abs=0.03)
+
+
+@pytest.mark.parametrize("place", [0, 1, 100])
+def test_one_huge_row_does_not_slow_the_learning_of_the_others(place):
+    random = np.random.default_rng(8)
+    truth, drawn = random.uniform(0.05, 0.9, 50), random.integers(50, size=6000)
+    rows = [{"city": f"c{city}"} for city in drawn]
+    rows[place] = {"seen": [f"t{at}" for at in range(15_000)]}
+    found = chances_of(
+        teach(new_model(), rows, truth[drawn]), "city", *map("c{}".format, range(50))
+    )
+    assert np.abs(found - truth).mean() < 0.05
 
 
 def test_a_useful_name_is_learned_after_a_flood_of_names():

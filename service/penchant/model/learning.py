@@ -29,6 +29,7 @@ SCALE_KNOWN_AFTER = 30
 _LOG_DRIFT_RANGE = (-18.0, -4.0)
 _LOG_PRIOR_RANGE = (-2.5, 1.5)
 _SMALLEST_STEP = 1e-9
+_WIDEST = 10  # Times the mean. One huge row would otherwise shrink every step size.
 WORK_ROWS = 7
 PROBABILITY, _SPREAD, _UNSURE, PRIOR, _PULL, _SHRINK, _DRIFT = range(WORK_ROWS)  # In `work`.
 
@@ -56,7 +57,12 @@ def count_example(state: Learning, terms: int) -> None:
     """Set each category's prior, the step size of a weight that is new."""
     state.totals[EXAMPLES] += 1
     memory = min(state.totals[EXAMPLES], 10_000)
-    state.totals[MEAN_TERMS] += (max(terms - 1, 1) - state.totals[MEAN_TERMS]) / memory
+    width, mean = float(max(terms - 1, 1)), state.totals[MEAN_TERMS]
+    if memory > 1:
+        width = min(width, _WIDEST * mean)
+    if memory == 2:  # Only now can the first row be compared with another.
+        mean = min(mean, _WIDEST * width)
+    state.totals[MEAN_TERMS] = mean + (width - mean) / memory
     v0 = _v0(state)
     for category in range(state.work.shape[1]):
         state.work[PRIOR, category] = v0 * math.exp(state.tuning[LOG_PRIOR, category])
@@ -78,6 +84,19 @@ def reach_of(features: Floats, terms: Terms, term: int) -> tuple[float, float]:
         if settings[COUNT] < SCALE_KNOWN_AFTER or size < 1e-12:
             return 0.0, 0.0
     return min(max(value / size, -Z_LIMIT), Z_LIMIT), 1 / size
+
+
+@step
+def reach_of_repeats(row: Floats, state: Learning, repeats: float) -> tuple[float, float]:
+    """As `reach_of`, for a token that a list repeats. It keeps v·x² within Z_LIMIT².
+
+    A count far above those that the weight has met would else throw it too far to come back.
+    """
+    k, largest = state.work.shape[1], state.rate
+    for category in range(0 if state.rate else k):
+        largest = max(largest, row[k + category])
+    reach = min(repeats, Z_LIMIT / math.sqrt(largest))
+    return reach, reach / repeats
 
 
 @step

@@ -21,6 +21,7 @@ from penchant.model.learning import (
     Learning,
     count_example,
     reach_of,
+    reach_of_repeats,
     update,
 )
 from penchant.model.scaling import FIRST_STRIDE, add_to_moments, add_to_sample, rescale
@@ -161,7 +162,10 @@ def _prepare(
     admit_ids(layout, room.features, weights.data, terms, count, example)
     _claim_rows(weights, room, state, terms, count)
     for term in range(count):
-        state.reaches[term, 0], state.reaches[term, 1] = reach_of(layout.features.data, terms, term)
+        reach = reach_of(layout.features.data, terms, term)
+        if terms.sources[term] >= 0 and terms.values[term] > 1 and terms.rows[term] != MISSING:
+            reach = reach_of_repeats(weights.data[terms.rows[term]], state, terms.values[term])
+        state.reaches[term, 0], state.reaches[term, 1] = reach
     _measure_numbers(layout.features.data, weights.data, room, state, terms, count)
     weight = SURVEY_STRIDE if _draw(example) * SURVEY_STRIDE < 1 else 0
     if weight or terms.tally[SURPRISES] or room.has_met[0]:
