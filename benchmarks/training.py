@@ -23,11 +23,16 @@ from benchmarks.processes import penchant, python
 from benchmarks.tables import Table, ratio, run_tables, sized
 from penchant.model.spec import Spec
 from penchant.tables.examples import Examples
-from penchant.training.fitting.fit import fit_table, solve
-from penchant.training.fitting.memory import EncodedTable, in_memory
+from penchant.training.dataset import Dataset
+from penchant.training.ensembles.ensemble import Ensemble
+from penchant.training.fit import fit_dataset
 from penchant.training.fitting.objective import Objective
 from penchant.training.fitting.recipe import Recipe
-from penchant.training.fitting.scaling import frozen_spec
+from penchant.training.fitting.scaling import numbers_of
+from penchant.training.fitting.solving import solve
+from penchant.training.streaming.encoded import encode
+from penchant.training.streaming.pieces import OnePiece
+from penchant.training.streaming.survey import Survey
 
 GAP = 1e-4
 DENSE_SOLVERS = ("newton-cholesky", "lbfgs", "newton-cg")
@@ -66,12 +71,14 @@ def compare_fits(title, path):
     examples, recipe = Examples(path), Recipe(l2=1.0, linear=True, holdout=0)
     table = examples.read()
     spec = Spec(examples.categories, features=examples.features)
-    ones, none = np.ones(table.size), np.zeros(table.size, bool)
-    model = fit_table(spec, table, ones, none, recipe).model  # It also loads the kernels.
-    whole = timed(lambda: fit_table(spec, table, ones, none, recipe))[0]
-    part = EncodedTable(frozen_spec(spec, table.features, recipe), table).part(ones)
+    data = Dataset(table, np.ones(table.size), None)
+    model = fit_dataset(spec, data, recipe, Ensemble()).model  # It also loads the kernels.
+    whole = timed(lambda: fit_dataset(spec, data, recipe, Ensemble()))[0]
+    survey = Survey(title, OnePiece(data), spec.categories, numbers_of(spec, list(spec.features)))
+    frozen, split = survey.settle(spec, recipe)
+    shards = encode(frozen, survey.pieces, split, lambda share: None)[1].earlier()
     with threadpool_limits(1, "blas"):
-        fitting = timed(lambda: solve(Objective(in_memory(part), False), None, recipe))[0]
+        fitting = timed(lambda: solve(Objective(shards, False), None, recipe))[0]
     p = model.predict(table.rows())
     ours = -np.log(np.where(table.labels, p, 1 - p)).sum() + (model.weights[1:] ** 2).sum() / 2
 

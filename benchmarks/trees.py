@@ -27,7 +27,7 @@ from penchant.training.ensembles.flattening import flatten
 from penchant.training.ensembles.growing import Sample, random_forest
 from penchant.training.ensembles.inputs import choose_inputs, input_matrix
 from penchant.training.fitting.recipe import Recipe
-from penchant.training.run import spec_for
+from penchant.training.start import spec_for
 
 SETS = (
     *streams.STANDARD,
@@ -48,7 +48,7 @@ def quality(sets=SETS, variants=VARIANTS):
     print_heads(f"set | --linear | {' | '.join(variants)} | below --linear | below LR")
     for rows in sets:
         spec, data = read(rows())
-        parts = split(data, 0.2, 100_000)
+        parts = split(spec, data, 0.2, 100_000)
         contest, weights = parts.contest(spec), parts.known.weights
         outcomes = {"linear": contest.served(Ensemble(), Recipe(linear=True), weights)}
         outcomes |= {variant: contest.run(variant, weights) for variant in variants}
@@ -66,7 +66,7 @@ class WithTrees(Shape):
         plain, frame = super().model().spec, pl.DataFrame(self.features(20_000, seed=1))
         noise = np.random.default_rng(2).integers(2, size=frame.height)
         spec, data = read(frame.with_columns(label_y=noise))
-        inputs = choose_inputs(spec, data.table)
+        inputs = choose_inputs(spec, data.table, data.weights)
         sample = Sample(inputs, input_matrix(spec, data.table, inputs), noise, data.weights)
         forest = flatten(random_forest(sample, 100).trees(), inputs).forest
         leaves = [(LEAVES, str(node)) for node, read in enumerate(forest.reads) if read == LEAF]

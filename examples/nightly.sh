@@ -1,24 +1,24 @@
 #!/usr/bin/env bash
-# Retrain a model on its archive, catch up, and start a canary: nightly.sh NAME FOLDER [TRAIN FLAGS]
+# Retrain a model on its history and its archive. It becomes a canary only if it passes the check.
+#
+#   nightly.sh NAME ARCHIVE [TABLE...] [TRAIN FLAGS] [-- EVENTS HISTORY FLAGS]
+#
+# What follows -- goes to `penchant history`, whose rows are then trained on too.
 set -euo pipefail
 name=$1
-archive=$(cd "$2" && pwd)
-shift 2
-
-work=$(mktemp -d)
-trap 'rm -r "$work"' EXIT
-mkdir "$work/before" "$work/since"
-version_of() { python3 -c 'import json, sys; print(json.load(sys.stdin)["version"])'; }
-
-ln -s "$archive"/*.parquet "$work/before"
-version=$(penchant train "$name" "$work/before" --json "$@" | version_of)
-
-for file in "$archive"/*.parquet; do
-  [ -e "$work/before/${file##*/}" ] || ln -s "$file" "$work/since"
+train=()
+shift
+while [ $# -gt 0 ] && [ "$1" != -- ]; do
+  train+=("$1")
+  shift
 done
-if [ -n "$(ls "$work/since")" ]; then
-  version=$(penchant replay "$name@$version" "$work/since" --json | version_of)
+
+if [ $# -gt 0 ]; then
+  shift
+  work=$(mktemp -d)
+  trap 'rm -r "$work"' EXIT
+  penchant history "$@" --model "$name" --out "$work/history.parquet"
+  train=("$work/history.parquet" "${train[@]}")
 fi
 
-penchant canary "$name" "$version" --share 10%
-echo "If it proves better: penchant promote $name $version"
+penchant train "$name" "${train[@]}" --canary 10% --refusal-ok

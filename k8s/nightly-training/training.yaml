@@ -30,7 +30,15 @@ spec:
             - name: training
               image: penchant
               # --promote releases the new version only if it is no worse than the live one.
-              args: [train, shop, /training/history.parquet, --promote, --json]
+              # Write the history with `penchant history --model shop`, to keep its categories.
+              args:
+                - train
+                - shop
+                - /training/history.parquet
+                - --archive=$(PENCHANT_REGISTRY)/_archive
+                - --promote
+                - --refusal-ok
+                - --json
               envFrom:
                 - configMapRef: {name: penchant}
               resources:

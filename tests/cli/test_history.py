@@ -1,5 +1,6 @@
+import itertools
 import random
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta, timezone
 
 import polars as pl
 import pytest
@@ -133,3 +134,30 @@ def test_a_log_for_serving_may_lack_the_target_action(history, chosen):
     rows = history(views, *flags, "--as-of", "2026-03-15")
     assert set(rows.columns) == set(history(some_events(), *flags, "--as-of", "2026-03-15").columns)
     assert rows["count_10d_buy_food"].sum() == 0 < rows["count_10d_view_food"].sum()
+
+
+@pytest.mark.parametrize(
+    ("zone", "first", "hour"),
+    [
+        *itertools.product(
+            ["Europe/Paris"], ["2026-10-05", "2026-03-10"], ["", " 00:30", " 23:30"]
+        ),
+        ("America/Santiago", "2026-08-17", " 23:30"),  # It skips a midnight.
+    ],
+)
+def test_days_are_local_when_the_clocks_change(history, zone, first, hour):
+    """The same clock readings in UTC, where nothing changes, must give the same rows."""
+    draw, days = random.Random(0), [date.fromisoformat(first) + timedelta(at) for at in range(35)]
+    events = [
+        (user, f"{day}{hour}", draw.choice(["food", "film", "toys"]), "buy")
+        for day in days
+        for user in "abc"
+    ]
+    flags = "--every", "1d", "--categories", "food,film,toys"
+    local, plain = history(events, *flags, "--timezone", zone), history(events, *flags)
+    dates = local["as_of"].dt.convert_time_zone(zone)
+    assert dates.dt.date().equals(plain["as_of"].dt.date())
+    assert (dates - timedelta(seconds=1)).dt.date().equals(dates.dt.date() - timedelta(1))
+    assert local.drop("as_of", "^recency.*$").equals(plain.drop("as_of", "^recency.*$"))
+    served = history(events, *flags, "--timezone", zone, "--as-of", dates[-1].date())
+    assert served.equals(local.tail(3).drop("^label_.*$"))

@@ -308,3 +308,10 @@ def test_rounding_to_float32_moves_no_value_to_another_bin(train):
     assert load("shop").predict_proba(rounded) == pytest.approx(
         load("shop").predict_proba(frame), abs=1e-6
     )
+
+
+def test_a_logged_propensity_among_the_features_gets_a_note(train):
+    frame = shoppers(300).with_columns(propensity_score=0.0125)
+    [note] = train(frame, "--json").json["notes"]
+    assert "'propensity_score' was learned as a feature" in note
+    assert train(frame, "--drop", "propensity_score", "--json").json["notes"] == []

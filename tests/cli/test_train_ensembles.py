@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 from penchant.model.model import Model
 from penchant.model.rows import Rows
 from penchant.training.ensembles.ensemble import Ensemble
-from penchant.training.ensembles.fit import fit_ensemble
+from penchant.training.fit import fit_dataset
 from penchant.training.fitting.recipe import Recipe
 from tests.servers import Service, wait_for
 from tests.training.interacting import features_of, read, visitors
@@ -36,7 +36,13 @@ def loss(penchant, name, frame):
 
 @pytest.mark.parametrize(
     "flags",
-    [["gbdt"], ["forest"], ["gbdt", "--holdout", 0], ["gbdt", "--bags", 2, "--max-trees", 20]],
+    [
+        ["gbdt"],
+        ["forest"],
+        ["gbdt", "--holdout", 0],
+        ["gbdt", "--memory", 0],
+        ["gbdt", "--bags", 2, "--max-trees", 20],
+    ],
 )
 def test_leaves_find_what_the_plain_model_cannot(train, penchant, flags):
     train(visitors(), name="plain")
@@ -58,8 +64,8 @@ def test_they_do_no_harm_where_the_truth_is_linear(train, penchant, flags):
 
 def test_a_bag_is_the_mean_of_its_members_logits(tmp_path):
     spec, data = read(shoppers(500), tmp_path)
-    none, recipe = np.zeros(500, bool), Recipe(linear=True, l2=1)
-    fit, members = fit_ensemble(spec, data.table, data.weights, none, recipe, Ensemble(bags=40))
+    fit = fit_dataset(spec, data, Recipe(linear=True, l2=1, holdout=0), Ensemble(bags=40))
+    members = fit.members
     np.testing.assert_allclose(fit.model.weights, np.mean(members, axis=0).T)
     # A bootstrap's spread estimates the standard error, which the step sizes hold as a variance.
     np.testing.assert_allclose(np.var(members, axis=0).T[1:3], fit.model.steps[1:3], rtol=0.7)

@@ -7,7 +7,7 @@ from scipy.special import expit
 from penchant.model.spec import Spec
 from penchant.tables.examples import Examples
 from penchant.training.dataset import read_dataset
-from penchant.training.run import spec_for
+from penchant.training.start import spec_for
 
 
 def visitors(rows=3000, seed=0):

@@ -48,7 +48,7 @@ def as_shards(x, labels, weights=None, softmax=False, count=2):
         ones = sparse.csr_array(x[rows, 7:])
         numbers = np.ascontiguousarray(x[rows, :7], np.float32)
         design = Design(numbers, ones.indptr.astype(np.int64), ones.indices, ones.shape[1])
-        shards.append(Shard(design, labels[rows], weights[rows].astype(np.float32), softmax))
+        shards.append(Shard(design, labels[rows], weights[rows].astype(np.float32), softmax, rows))
     return InMemory(shards)
 
 

@@ -13,20 +13,24 @@ from penchant.cli.table_options import (
     LabelsOption,
     NumbersOption,
     SpecOption,
-    TableFile,
+    TableFiles,
     TimeOption,
     TokensOption,
     WeightOption,
     choices,
+    reads_tables,
 )
 from penchant.errors import Invalid
+from penchant.tables.options import ReadOptions
 
 commands = typer.Typer()
 
 
 @commands.command()
+@reads_tables
 def compare(
-    file: TableFile,
+    files: TableFiles,
+    options: ReadOptions,
     labels: LabelsOption = None,
     classes: ClassesOption = None,
     tokens: TokensOption = None,
@@ -50,11 +54,12 @@ def compare(
     from penchant.model.spec import Spec
     from penchant.registry.spec_file import read_spec_file
     from penchant.tables.examples import Examples
+    from penchant.tables.formats import open_table
     from penchant.training.comparing import comparison
     from penchant.training.comparing.wording import as_text
     from penchant.training.dataset import read_dataset
     from penchant.training.ensembles.ensemble import lightgbm
-    from penchant.training.run import spec_for
+    from penchant.training.start import spec_for
 
     if not 0 < holdout <= 0.9:
         raise Invalid(f"--holdout is a share of the rows, above 0 and up to 0.9; not {holdout}")
@@ -63,7 +68,7 @@ def compare(
     lightgbm()
     declared = read_spec_file(spec)[0] if spec else Spec(())
     examples = Examples(
-        file,
+        open_table(files, options),
         choices(labels, classes, tokens, numbers, drop, weight, time),
         declared.features,
         () if labels else declared.categories,

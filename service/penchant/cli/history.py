@@ -2,18 +2,18 @@
 
 import enum
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from penchant import limits
-from penchant.cli.options import JsonOption, comma_list, report
+from penchant.cli.options import DEFAULT_REGISTRY, JsonOption, RegistryOption, comma_list, report
 from penchant.cli.progress import progress
 from penchant.cli.spark import SparkOption, open_source
-from penchant.cli.table_options import OutOption
+from penchant.cli.table_options import OutOption, TableFiles, reads_tables
 from penchant.durations import parse_duration
 from penchant.errors import Invalid
+from penchant.tables.options import ReadOptions
 
 commands = typer.Typer()
 
@@ -31,9 +31,11 @@ def _option(metavar: str, text: str, **settings: Any) -> Any:
 
 
 @commands.command()
+@reads_tables
 def history(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(metavar="EVENTS", help="A table with a row an event.")],
+    files: TableFiles,
+    options: ReadOptions,
     user: Annotated[str, _option("COL", "Who did it.")],
     time: Annotated[str, _option("COL", "When.")],
     category: Annotated[str, _option("COL", "In which category.")],
@@ -47,8 +49,11 @@ def history(
         int | None, _option("N", "The N busiest categories; 18 by default.", min=1)
     ] = None,
     categories: Annotated[str | None, _option("A,B", "These categories.")] = None,
+    model: Annotated[
+        str | None, _option("NAME", "The categories that this model serves, to retrain it.")
+    ] = None,
     groups: Annotated[
-        Path | None, _option("FILE", "A table of categories and their groups.")
+        str | None, _option("FILE", "A table of categories and their groups.")
     ] = None,
     as_of: Annotated[str | None, _option("TIME", "Only features, for TIME or 'now'.")] = None,
     every: Annotated[str | None, _option("SPAN", "Between dates; the horizon by default.")] = None,
@@ -62,6 +67,7 @@ def history(
         str | None, _option("SPAN", "Of times that are plain counts: 1d for day numbers.")
     ] = None,
     spark: SparkOption = None,
+    registry: RegistryOption = DEFAULT_REGISTRY,
     as_json: JsonOption = False,
 ) -> None:
     """Turn a log of events into features and labels for each user and date."""
@@ -75,16 +81,23 @@ def history(
 
     if bool(action) != bool(target) or (actions and not action):
         raise Invalid("--action names a column and --target the value to predict; pass both")
-    if top and categories:
-        raise Invalid("pass --top or --categories, not both")
+    if sum(map(bool, (top, categories, model))) > 1:
+        raise Invalid("pass only one of --top, --categories and --model")
+    live: tuple[str, ...] = ()
+    if model:
+        from penchant.registry.registry import Registry
+        from penchant.registry.releasing import categories_of
+
+        models = Registry(registry)
+        live = categories_of(models, model, models.release(model))
     back, ahead = _span("--lookback", lookback), _span("--horizon", horizon)
     between = _span("--every", every or horizon)
-    check_output(out, file, groups)
+    check_output(out, *files, groups)
     planning.check_zone(timezone)
     unit = _span("--time-unit", time_unit) if time_unit else None
     calendar = Calendar(date_order == DateOrder.DMY if date_order else None, year, timezone, unit)
     grouping = read_groups(groups) if groups else None
-    source, read_on_spark = open_source(context, file, spark)
+    source, read_on_spark = open_source(context, files, options, spark)
     with progress("Reading events", as_json) as show:
         reader = EventReader(source, EventColumns(user, time, category, action), calendar, grouping)
         if read_on_spark:
@@ -98,20 +111,22 @@ def history(
         log.counts, comma_list(actions), comma_list(target), not as_of
     )
     top = top or (limits.CATEGORIES if groups else _DEFAULT_TOP)
-    chosen = planning.choose_categories(log.counts, targets, comma_list(categories), top, not as_of)
-    plan = Plan(chosen, used, targets, back, ahead)
+    asked = comma_list(categories)
+    chosen = live or planning.choose_categories(log.counts, targets, asked, top, not as_of)
+    plan = Plan(chosen, used, targets, back, ahead, planning.clock_zone(timezone, ahead, between))
     if as_of:
-        moments = [planning.parse_moment(as_of, log.calendar)]
+        moments = [plan.moment_at(planning.parse_moment(as_of, log.calendar))]
     else:
-        moments = planning.choose_moments(log.times, back, ahead, between, dates, timezone)
-    first, last = map(planning.spell_moment, (moments[0], moments[-1]))
+        moments = planning.choose_moments(log.times, plan, between, dates, timezone)
+    instants = list(map(plan.instant_of, moments))
+    first, last = map(planning.spell_moment, (instants[0], instants[-1]))
     rows = 0
 
     def frames() -> Iterator[pl.DataFrame]:
         nonlocal rows
         for frame in log.frames(plan, moments, not as_of):
             rows += frame.height
-            show(moments.index(frame["as_of"].dt.epoch("us")[0]) / len(moments))
+            show(instants.index(frame["as_of"].dt.epoch("us")[0]) / len(moments))
             yield frame
         if not rows:
             raise Invalid(
@@ -129,7 +144,8 @@ def history(
         "features": len(plan.features()),
         "categories": chosen,
         "actions": used,
-        "as_of": [planning.spell_moment(moment) for moment in moments],
+        "notes": reader.notes,
+        "as_of": list(map(planning.spell_moment, instants)),
     }
     when = first if len(moments) == 1 else f"{len(moments)} dates from {first} to {last}"
     lines = [
@@ -138,9 +154,11 @@ def history(
     ]
     if absent := [repr(name) for name in used if name not in log.counts["action"]]:
         lines.append(f"The log has no {' or '.join(absent)} events, so those counts are zeros.")
+    if quiet := [repr(name) for name in live if name not in log.counts["category"]]:
+        lines.append(f"The log has no events in {', '.join(quiet)}, so those labels are zeros.")
     if log.anonymous:
         lines.append(f"Left out {log.anonymous:,} events without a user.")
-    report(as_json, facts, "\n".join(lines))
+    report(as_json, facts, "\n".join(lines + reader.notes))
 
 
 def _span(flag: str, text: str) -> int:

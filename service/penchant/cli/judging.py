@@ -1,5 +1,6 @@
-"""What `train` and `evaluate` share: the report, and the check before a release."""
+"""What `train` and `evaluate` share: memory, the report, and the check before a release."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -8,22 +9,30 @@ import typer
 from penchant.errors import Invalid
 
 ReportOption = Annotated[
-    Path | None,
+    str | None,
     typer.Option("--report", metavar="FILE.html", help="Write a page with plots and weights."),
 ]
 ForceOption = Annotated[
-    bool, typer.Option("--force", help="With --promote, release it even if it is worse.")
+    bool, typer.Option("--force", help="Skip the release check, and the check for callers.")
+]
+MemoryOption = Annotated[
+    str | None,
+    typer.Option(metavar="SIZE", help="Stream a file that needs more. By default, half of all."),
 ]
 
 
-def check_report_path(path: Path | None, data: Path) -> None:
+def check_report_path(report: str | None, files: Sequence[str]) -> None:
     """Before the work, so that none is wasted."""
-    if path is None:
+    from penchant.locations import check_remote, is_remote
+
+    if report is None:
         return
-    if path.is_dir() or not path.parent.is_dir():
-        raise Invalid(f"--report: {path} must name a file in a folder that exists")
-    if path.resolve() == data.resolve():
-        raise Invalid(f"--report would overwrite {data}")
+    if is_remote(report):
+        check_remote(report)
+    elif Path(report).is_dir() or not Path(report).parent.is_dir():
+        raise Invalid(f"--report: {report} must name a file in a folder that exists")
+    if any(Path(report).resolve() == Path(file).resolve() for file in files):
+        raise Invalid(f"--report would overwrite {report}")
 
 
 def refusal(outcome: str, objection: str) -> Invalid:

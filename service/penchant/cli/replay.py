@@ -69,7 +69,7 @@ def replay(
     from penchant.tables.formats import open_table
     from penchant.tables.source import listing
     from penchant.training.dataset import reading_notes, used_features
-    from penchant.training.evaluation.gate import learned_by
+    from penchant.training.evaluation.learned import learned_by
     from penchant.training.evaluation.table import aligned
     from penchant.training.inheritance import (
         as_details,

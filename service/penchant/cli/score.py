@@ -38,14 +38,12 @@ def score(
     as_json: JsonOption = False,
 ) -> None:
     """Write each row's probability for each category."""
-    from pathlib import Path
 
     import polars as pl
 
     from penchant.model.model import Scorer
     from penchant.registry.registry import Registry
     from penchant.tables.examples import Examples
-    from penchant.tables.formats import open_table
     from penchant.tables.output import check_output, write_table
     from penchant.tables.source import listing
     from penchant.training.dataset import check_features, missing_features
@@ -54,9 +52,7 @@ def score(
     check_output(out, *files)
     loaded = Registry(registry).load(name, Scorer)
     declared = loaded.model.encoder.features()
-    source, read_on_spark = (
-        open_source(context, Path(files[0]), spark) if spark else (open_table(files, options), None)
-    )
+    source, read_on_spark = open_source(context, files, options, spark)
     examples = Examples(
         source,
         declared=declared,

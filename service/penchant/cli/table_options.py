@@ -24,7 +24,6 @@ def local_copy(location: str) -> Path:
     return fetched(location)
 
 
-TableFile = Annotated[Path, typer.Argument(metavar="FILE")]
 TableFiles = Annotated[
     list[str],
     typer.Argument(

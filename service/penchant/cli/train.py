@@ -2,11 +2,12 @@
 
 from enum import StrEnum
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from penchant.cli.judging import ForceOption, ReportOption, check_report_path, refusal
+from penchant.cli.judging import ForceOption, MemoryOption, ReportOption, check_report_path, refusal
 from penchant.cli.options import (
     DEFAULT_REGISTRY,
     JsonOption,
@@ -18,6 +19,7 @@ from penchant.cli.options import (
     window_seconds,
 )
 from penchant.cli.progress import progress
+from penchant.cli.releases import parse_share
 from penchant.cli.spark import SparkOption, open_source
 from penchant.cli.table_options import (
     ClassesOption,
@@ -26,13 +28,15 @@ from penchant.cli.table_options import (
     LabelsOption,
     NumbersOption,
     SpecOption,
-    TableFile,
+    TableFiles,
     TimeOption,
     TokensOption,
     WeightOption,
     choices,
+    reads_tables,
 )
 from penchant.errors import Invalid
+from penchant.tables.options import ReadOptions
 
 commands = typer.Typer()
 
@@ -49,10 +53,16 @@ class TreeKind(StrEnum):
 
 
 @commands.command()
+@reads_tables
 def train(
     context: typer.Context,
     name: Name,
-    file: TableFile,
+    files: TableFiles,
+    options: ReadOptions,
+    archive: Annotated[
+        str | None,
+        typer.Option(metavar="PLACE", help="The learner's --archive: add what it has of NAME."),
+    ] = None,
     labels: LabelsOption = None,
     classes: ClassesOption = None,
     tokens: TokensOption = None,
@@ -105,13 +115,17 @@ def train(
     promote: Annotated[
         bool, typer.Option("--promote", help="Release it, unless it is worse than the live one.")
     ] = False,
-    force: ForceOption = False,
-    memory: Annotated[
+    canary: Annotated[
         str | None,
         typer.Option(
-            metavar="SIZE", help="Stream a file that needs more. By default, half of all."
+            metavar="SHARE", help="Try it on this share of the traffic, unless it is worse."
         ),
     ] = None,
+    refusal_ok: Annotated[
+        bool, typer.Option("--refusal-ok", help="Exit with 0 if the check keeps the live version.")
+    ] = False,
+    force: ForceOption = False,
+    memory: MemoryOption = None,
     spark: SparkOption = None,
     registry: RegistryOption = DEFAULT_REGISTRY,
     as_json: JsonOption = False,
@@ -122,20 +136,24 @@ def train(
     from penchant.registry.records import Wishes
     from penchant.registry.registry import Registry, check_name
     from penchant.registry.spec_file import read_spec_file
-    from penchant.training.dataset import read_dataset, reading_notes
+    from penchant.registry.store import Store
     from penchant.training.ensembles.ensemble import Ensemble
     from penchant.training.evaluation.report import write_report
     from penchant.training.evaluation.thresholds import target_of
     from penchant.training.fitting.recipe import Recipe
-    from penchant.training.run import Trained, fit_dataset
+    from penchant.training.rollout import roll_out
+    from penchant.training.run import Trained, Training
     from penchant.training.start import Start
-    from penchant.training.streaming.pieces import read_locally
-    from penchant.training.streaming.room import memory_allowed, memory_needed
-    from penchant.training.streaming.run import fit_pieces, in_pieces
-    from penchant.training.summary import summary
+    from penchant.training.streaming.reading import memory_allowed
+    from penchant.training.summary import figure_table, summary
 
     check_name(name)
-    check_report_path(report_file, file)
+    check_report_path(report_file, files)
+    if report_file and not holdout:
+        raise Invalid("the report needs held-out rows, so leave out --holdout 0")
+    share = None if canary is None else parse_share(canary)
+    if share is not None and (promote or not 0 < share < 1):
+        raise Invalid("give either --promote, or --canary with a share above 0 and under 100%")
     recipe = Recipe(
         solver=solver,
         l1=l1,
@@ -146,52 +164,40 @@ def train(
         holdout=holdout,
         negatives=sample_negatives,
     )
-    recipe.check()
     ensemble = Ensemble(trees=trees.value if trees else None, max_trees=max_trees, bags=bags)
-    ensemble.check()
     target = target_of(target_precision, target_recall, best_f1)
-    if not holdout and (target or report_file):
-        raise Invalid("thresholds and the report need held-out rows, so leave out --holdout 0")
+    training = Training(recipe, ensemble, target, memory_allowed(memory))
+    training.check(on_spark=bool(spark))
     declared, wishes = read_spec_file(spec) if spec else (None, Wishes())
     if window is not None:
         wishes = replace(wishes, window=window_seconds(window))
-    models = Registry(registry)
-    release = models.newest_release(name)
-    room = memory_allowed(memory)
-    if spark and (ensemble.is_wanted or solver == "sgd"):
-        raise Invalid("--trees, --bags and --solver sgd work on one machine, so leave out --spark")
 
-    source, read_on_spark = open_source(context, file, spark)
+    models = Registry(registry)
+    if archive and Store(archive).files(name):
+        files = [*files, f"{archive.rstrip('/')}/{name}"]
+    source, on_spark = open_source(context, files, options, spark)
     asked = choices(labels, classes, tokens, numbers, drop, weight, time)
-    start = Start(models, name, source, asked, declared)
-    examples = start.examples
-    crosses = [comma_list(members) for members in cross or ()]
-    if read_on_spark or (needed := memory_needed(examples)) > room:
-        if ensemble.is_wanted:
-            raise Invalid(
-                f"--trees and --bags need the rows in memory, about {needed / 1e9:.2g} GB of it; "
-                "allow that with --memory, or train on fewer rows"
-            )
-        examples.settle()
-        pieces = in_pieces(examples, read_on_spark or read_locally)
-        stage = partial(progress, as_json=as_json)
-        fitted = fit_pieces(start.spec(crosses), examples, pieces, recipe, models, name, stage)
-    else:
-        with progress("Reading", as_json) as show:
-            data = read_dataset(examples, show)
-        with progress("Fitting", as_json) as show:
-            fitted = fit_dataset(start.spec(crosses), data, recipe, ensemble, models, name, show)
-    inherited = release.policy.thresholds if release else {}
-    trained = Trained(fitted, examples, start.choices, recipe, ensemble, target, inherited)
-    trained.notes += start.notes + reading_notes(fitted.fit.model, examples)
-    published, objection = trained.publish(models, name, wishes, promote, force)
+    start = Start(models, name, source, asked, declared, [comma_list(one) for one in cross or ()])
+    trained = Trained(start, training, on_spark, partial(progress, as_json=as_json))
+    saved, objection, model = trained.save(models, name, wishes), None, trained.fit.model
     if report_file:
-        title = f"{name} version {published.version}"
-        about = f"{file.name}: {trained.split}"
-        write_report(
-            report_file, title, about, trained.fit.model, trained.held_out, trained.figures
-        )
-    facts = {**published._asdict(), **trained.facts()}
-    report(as_json, facts, f"{summary(trained)}\n\n{published}")
-    if objection:
-        raise refusal(f"{name} version {published.version} was saved but not released", objection)
+        title, about = f"{name} version {saved.version}", f"{source.name}: {trained.split}"
+        measured = trained.held_out, trained.figures, trained.notes, figure_table(trained)
+        write_report(Path(report_file), title, about, model, *measured)
+
+    outcome, facts = str(saved), {**saved._asdict(), "canary": None}
+    if (promote or share) and not saved.released:
+        check = None if force else trained.objection
+        if objection := roll_out(models, name, saved.version, model, check, share):
+            outcome = f"Saved {name} version {saved.version}, which serves nobody"
+            outcome += f": {objection}." if refusal_ok else "."
+        elif share:
+            outcome = f"Saved {name} version {saved.version}, which now serves {share * 100:g}% of "
+            outcome += f"the traffic. If it proves better: penchant promote {name} {saved.version}"
+            facts["canary"] = share
+        else:
+            outcome, facts["released"] = str(saved._replace(released=True)), True
+    facts |= {"refusal": objection, **trained.facts()}
+    report(as_json, facts, f"{summary(trained)}\n\n{outcome}")
+    if objection and not refusal_ok:
+        raise refusal(f"{name} version {saved.version} was saved but not released", objection)

@@ -250,22 +250,3 @@ def _since_epoch(cells: pl.Series, numbers: pl.Series, thousands: int) -> pl.Ser
     is_real = (numbers / per_second).is_between(1e8, 3.25e10).fill_null(False)
     times: pl.Series = micros.set(~is_real, None).cast(UTC_TIME)
     return times
-
-
-def find_day_first(columns: Iterable[pl.Series]) -> bool | None:
-    reader = TimeReader(None, "")
-    reader._whole = lambda: columns
-    return reader._day_first
-
-
-def is_plain_order(cells: pl.Series, places: Places) -> bool:
-    reader = TimeReader(None, "")
-    reader._whole = lambda: [cells]
-    return reader._is_order
-
-
-def as_times_or_order(cells: pl.Series, places: Places) -> pl.Series:
-    return _as_order(cells, places) if is_plain_order(cells, places) else as_times(cells, places)
-
-
-as_order = _as_order

@@ -1,6 +1,6 @@
-"""A file read whole, for `train` and `evaluate`: its examples, and each row's weight and time."""
+"""A table or a piece of one, for `train` and `evaluate`: its examples, weights and times."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,34 +14,41 @@ from penchant.model.model import Scorer
 from penchant.model.spec import Feature
 from penchant.tables.batch import Batch, join_batches
 from penchant.tables.cells import as_numbers
-from penchant.tables.examples import TIME, Choices, Examples
-from penchant.tables.formats import open_table
+from penchant.tables.examples import Examples
 from penchant.tables.source import listing
-from penchant.tables.times import as_times_or_order
-from penchant.training.evaluation.measures import Predictions
-from penchant.training.inheritance import with_labels, with_weight_and_time
+from penchant.training.evaluation.learned import stamps_of
 from penchant.training.parallel import in_parallel
 
 _WEIGHT_RANGE = (1e-12, 1e12)
 _ROWS_AT_ONCE = 8192
 
 
+Key = tuple[str, int]
+
+
 class Dataset(NamedTuple):
+    """Only the rows that count, with a label and a weight above 0, so the rest change nothing."""
+
     table: Batch
     weights: Floats
     times: pl.Series | None  # In UTC or, for plain numbers, integers in their order.
+    key: Key = ("", 0)  # What tells a piece from the others, wherever it is read.
+    skipped: int = 0
 
-    def predictions(self, scorer: Scorer, rows: Flags, categories: tuple[str, ...]) -> Predictions:
-        """What a model says of these rows, for those of the file's `categories` that it has."""
-        table, chosen = self.table, np.flatnonzero(rows)
-        probabilities = predict_table(scorer, table, chosen)
-        shared = [name for name in categories if name in scorer.categories]
-        return Predictions(
-            shared,
-            probabilities[:, [scorer.categories.index(name) for name in shared]],
-            table.labels[chosen][:, [categories.index(name) for name in shared]],
-            self.weights[chosen],
-        )
+    @classmethod
+    def of(cls, examples: Examples, table: Batch) -> Dataset:
+        weights = row_weights(table, examples.choices.weight)
+        key = table.places.file, int(table.places.numbers[0])
+        skipped = table.size - int(np.count_nonzero(weights))
+        return cls(table, weights, examples.times(table), key, skipped).only(weights > 0)
+
+    @property
+    def stamps(self) -> Integers | None:
+        return stamps_of(self.times)
+
+    def only(self, rows: Flags) -> Dataset:
+        times = None if self.times is None else self.times.filter(pl.Series(rows))
+        return self._replace(table=self.table.only(rows), weights=self.weights[rows], times=times)
 
 
 def predict_table(scorer: Scorer, table: Batch, rows: Integers) -> Floats:
@@ -90,41 +97,13 @@ def used_features(scorer: Scorer) -> dict[str, Feature]:
     return {name: one for name, one in scorer.encoder.features().items() if one.kind != "ignored"}
 
 
-def examples_for(
-    path: Path, asked: Choices, remembered: Choices, scorers: Sequence[Scorer]
-) -> tuple[Examples, list[str]]:
-    """A file as the first of `scorers` reads it, with the columns that the others need too.
-
-    Unless asked otherwise, its labels, weights and times are found as they were in training.
-    The notes say so.
-    """
-    model, source = scorers[0], open_table(path)
-    features: dict[str, Feature] = {}
-    for scorer in reversed(scorers):
-        features |= used_features(scorer)
-    asked = with_labels(asked, remembered, source, model.categories)
-    asked, notes = with_weight_and_time(asked, remembered, source)
-    examples = Examples(
-        source, asked, features, model.categories, softmax=model.spec.softmax, only_declared=True
-    )
-    check_features(model, examples.features, path)
-    return examples, notes
-
-
 def read_dataset(examples: Examples, show: Callable[[float], None]) -> Dataset:
     def batches() -> Iterator[Batch]:
         for batch in examples.batches():
             show(examples.source.fraction)
             yield batch
 
-    table = join_batches(batches())
-    weights = row_weights(table, examples.choices.weight)
-    if not weights.any():
-        raise Invalid(f"{examples.source.path} has no row with a label and a weight above 0")
-    stamps = table.extras.get_column(examples.choices.time or TIME, default=None)
-    return Dataset(
-        table, weights, None if stamps is None else as_times_or_order(stamps, table.places)
-    )
+    return Dataset.of(examples, join_batches(batches()))
 
 
 def row_weights(table: Batch, column: str | None) -> Floats:

@@ -1,10 +1,8 @@
 """Teaches a model a file's rows in order, and measures it on each before it learns it."""
 
-import contextlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from penchant import limits
@@ -14,83 +12,21 @@ from penchant.model.learning import UNLABELLED
 from penchant.model.model import Model
 from penchant.model.quality import Measures, Quality
 from penchant.model.rows import Rows
-from penchant.tables.batch import Batch, stack
-from penchant.tables.examples import TIME, Examples
-from penchant.tables.source import Places
-from penchant.tables.times import as_times_or_order
+from penchant.tables.batch import Batch
+from penchant.tables.examples import Examples
 from penchant.training.dataset import row_weights
-from penchant.training.evaluation import gate
-from penchant.training.evaluation.fingerprint import Fingerprint
-from penchant.training.evaluation.sample import Sample
+from penchant.training.evaluation.learned import Learned, Trail
 from penchant.training.read_ahead import read_ahead
 
 _AUC_BINS = 2**15
-_TIME_STRIDE = 64  # Reading every time would slow it.
 
 
 class Replayed(NamedTuple):
     rows: int
     unlabelled: int  # Rows that were passed over.
     measures: dict[str, Measures]
-    learned: gate.Learned
+    learned: Learned
     notes: list[str]
-
-
-class _Trail:
-    """What the rows leave behind, so that they are known again, and whether they were known."""
-
-    def __init__(self, categories: tuple[str, ...], time: str, before: gate.Learned | None) -> None:
-        self._categories, self._time, self._before = categories, time, before
-        self._earlier = before.files if before else ()
-        self._whole, self._sample = Fingerprint(), Sample()
-        self._starts: dict[int, Fingerprint] = {}  # As long as each file that was learned before.
-        self._times: list[pl.Series] = []
-
-    def add(self, batch: Batch, labelled: Batch, rows: Rows, features: list[str]) -> None:
-        for size in {file.rows for file in self._earlier}:
-            if 0 < (wanted := size - self._whole.rows) <= batch.size:
-                self._starts[size] = self._whole.then(
-                    Fingerprint.of(batch, self._categories, wanted)
-                )
-        self._whole = self._whole.then(Fingerprint.of(batch, self._categories))
-        sample = Sample.of_rows(rows, features, batch.labels, self._categories)
-        self._sample = self._sample.joined(sample)
-        if (cells := labelled.extras.get_column(self._time, default=None)) is not None:
-            self._times.append(cells.gather(np.arange(labelled.size - 1, -1, -_TIME_STRIDE)))
-
-    def record(self, rows: int, measures: dict[str, Measures]) -> tuple[gate.Learned, list[str]]:
-        """Also a note if the model knew some of the rows, whose losses then prove nothing."""
-        size, times = self._whole.rows, self._sampled_times()
-        clock, start = gate.clock_of(times), self._starts.__getitem__
-        known = gate.overlap(
-            self._before, size, clock, times is not None, start, lambda _: self._sample
-        )
-        notes = [known.flattery(f"{known.rows:,}")] if known.rows or known.mostly else []
-        if (
-            not notes
-            and times is not None
-            and (old := known.covers(np.arange(len(times)), times)).any()
-        ):
-            notes = [known.flattery(f"About {old.mean() * rows:,.0f}")]
-        losses = {name: one.log_loss for name, one in measures.items() if one.log_loss is not None}
-        learned = gate.Learned(
-            rows=size,
-            fingerprint=self._whole,
-            sample=self._sample,
-            until=gate.latest(times),
-            clock=clock,
-            held_out="each row, until it was learned",
-            held_out_rows=rows,
-            log_losses={} if notes else losses,
-            earlier=self._earlier,
-        )
-        return learned, notes
-
-    def _sampled_times(self) -> pl.Series | None:
-        with contextlib.suppress(Invalid):  # Learning needs no times, so bad ones cannot stop it.
-            if self._times and len(cells := stack(self._times).drop_nulls()):
-                return as_times_or_order(cells, Places("", "", np.arange(len(cells))))
-        return None
 
 
 def _refuse_weights(batch: Batch, column: str, labelled: Flags) -> None:
@@ -101,7 +37,7 @@ def _refuse_weights(batch: Batch, column: str, labelled: Flags) -> None:
 
 
 def replay(
-    model: Model, examples: Examples, before: gate.Learned | None, show: Callable[[float], None]
+    model: Model, examples: Examples, before: Learned | None, show: Callable[[float], None]
 ) -> Replayed:
     """`examples` must have the model's categories. New columns become features of the model.
 
@@ -111,17 +47,16 @@ def replay(
     quality = Quality(categories, min(_AUC_BINS, 2**22 // categories))
     known = set(model.encoder.features())
     learned = unlabelled = 0
-    trail = _Trail(model.categories, examples.choices.time or TIME, before)
+    trail = Trail(model.categories, examples.times, before)
 
     def labelled() -> Iterator[tuple[int, Batch, Rows, list[str]]]:
         for whole in examples.batches():
-            rows = whole.rows()
             chosen = (whole.labels != UNLABELLED).any(axis=1)
             if column := examples.choices.weight:
                 _refuse_weights(whole, column, chosen)
-            names = whole.features.columns
-            trail.add(whole, batch := whole.only(chosen), rows, names)
-            yield whole.size, batch, rows.only(chosen), names
+            batch, names = whole.only(chosen), whole.features.columns
+            trail.add(batch, rows := batch.rows(), names)
+            yield whole.size, batch, rows, names
 
     def predicted() -> Iterator[tuple[int, Batch, Floats]]:
         for size, batch, rows, names in read_ahead(labelled()):
@@ -144,4 +79,4 @@ def replay(
     if not learned:
         raise Invalid(f"{examples.source.path} has no labelled rows")
     measures = dict(zip(model.categories, quality.measures(), strict=True))
-    return Replayed(learned, unlabelled, measures, *trail.record(learned, measures))
+    return Replayed(learned, unlabelled, measures, *trail.record())

@@ -17,7 +17,10 @@ def summary(trained: Trained) -> str:
         lines.append(f"Trees: {forest.trees:,}, with {forest.reads.count(LEAF):,} leaves")
     parts = ["\n".join(lines)]
     if trained.held_out.rows:
-        parts += [f"Measured on {trained.split}, before they were learned:", _figures(trained)]
+        parts += [
+            f"Measured on {trained.split}, before they were learned:",
+            aligned(figure_table(trained)),
+        ]
     return "\n\n".join(filter(None, [*parts, "\n".join(trained.notes)]))
 
 
@@ -36,7 +39,7 @@ def _kind_lines(kinds: dict[str, str]) -> Iterator[str]:
             yield line
 
 
-def _figures(trained: Trained) -> str:
+def figure_table(trained: Trained) -> list[list[str]]:
     """With a column for each penalty in use."""
     headings, *rows = figure_rows(trained.figures)
     for kind in ("l1", "l2"):
@@ -45,4 +48,4 @@ def _figures(trained: Trained) -> str:
             headings.append(kind)
             for row in rows:
                 row.append(f"{strengths[row[0]]:g}" if row[0] in strengths else "")
-    return aligned([headings, *rows])
+    return [headings, *rows]

@@ -31,7 +31,7 @@ def by_hand(rows, inputs):
 
 
 def assert_same_leaves(kind, spec, data, rows):
-    inputs = choose_inputs(spec, data.table)
+    inputs = choose_inputs(spec, data.table, data.weights)
     matrix = input_matrix(spec, data.table, inputs)
     np.testing.assert_array_equal(
         matrix[:500], by_hand(data.table.features[:500].to_dicts(), inputs)

@@ -3,17 +3,19 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit
 
 from penchant.model.model import Model
 from penchant.model.spec import Spec
 from penchant.tables.examples import Examples
-from penchant.training.fitting.fit import Solved, as_model
-from penchant.training.fitting.memory import EncodedTable, in_memory
+from penchant.training.dataset import Dataset
 from penchant.training.fitting.objective import Objective
 from penchant.training.fitting.recipe import Recipe
-from penchant.training.fitting.scaling import frozen_spec, quantile_edges
+from penchant.training.fitting.scaling import quantile_edges
+from penchant.training.fitting.solving import Solved, as_model
 from penchant.training.solvers import SOLVERS
+from penchant.training.streaming.encoded import encode
+from penchant.training.streaming.pieces import OnePiece
+from penchant.training.streaming.survey import Survey
 from tests.training.simulated import saved, shoppers
 
 
@@ -26,14 +28,18 @@ def test_any_weights_give_the_same_logits_in_training_and_in_serving(tmp_path, m
     examples = Examples(saved(frame, tmp_path / "rows.parquet"))
     table, crosses = examples.read(), (("city", "visits"), ("city", "price", "seen"))
     spec = Spec(examples.categories, False, examples.features, crosses, max_weights=max_weights)
-    spec = frozen_spec(spec, table.features, Recipe())
-    encoded = EncodedTable(spec, table)
-    part = encoded.part(np.ones(table.size))
-    objective = Objective(in_memory(part), softmax=False)
+    pieces = OnePiece(Dataset(table, np.ones(table.size), None))
+    survey = Survey("rows", pieces, spec.categories, ["price", "visits"])
+    spec, split = survey.settle(spec, Recipe(holdout=0.9))
+    vocabulary, parts = encode(spec, pieces, split, lambda share: None)
+    objective = Objective(parts.whole(), softmax=False)
     weights = random.normal(0, 0.5, objective.baseline().shape)
-    model = as_model(spec, encoded.vocabulary, Solved(objective, [], weights, True), table.size)
+    model = as_model(spec, vocabulary, Solved(objective, [], weights, True), unit=1)
     assert model.weights.size <= max_weights
-    assert model.predict(table.rows()) == pytest.approx(expit(part.logits(weights)), abs=1e-5)
+    held_out = parts.predict(weights, share=1)
+    assert len(held_out.places) == 18_000
+    served = model.predict(table.rows())[held_out.places]
+    assert served == pytest.approx(held_out.probabilities, abs=1e-5)
 
 
 def trained(penchant, frame, *flags):
@@ -69,19 +75,23 @@ def test_labels_that_are_all_alike_leave_a_solver_nothing_to_do(penchant, solver
     assert facts["notes"] == ["Category 'food' has no negatives, so nothing was learned about it."]
 
 
+def edges_of(values, bins):
+    return quantile_edges(values, bins, np.ones(len(values)))
+
+
 def bin_sizes(values, edges):
     return np.bincount(np.searchsorted(edges, values), minlength=len(edges) + 1)
 
 
 def test_bins_are_even_and_a_common_value_has_its_own():
     spread = np.random.default_rng(0).lognormal(0, 2, 1000)
-    assert bin_sizes(spread, quantile_edges(spread, 10)).tolist() == [100] * 10
+    assert bin_sizes(spread, edges_of(spread, 10)).tolist() == [100] * 10
     counts = np.r_[np.zeros(9000), spread]
-    assert bin_sizes(counts, quantile_edges(counts, 4)).tolist() == [9000, 250, 250, 250, 250]
+    assert bin_sizes(counts, edges_of(counts, 4)).tolist() == [9000, 250, 250, 250, 250]
 
 
 @given(st.lists(st.integers(-5, 50), min_size=1, max_size=200), st.integers(2, 20))
 def test_edges_rise_and_leave_no_bin_empty(values, bins):
-    edges = quantile_edges(np.array(values, float), bins)
+    edges = edges_of(np.array(values, float), bins)
     assert (np.diff(edges) > 0).all()
     assert bin_sizes(values, edges).min() > 0

@@ -16,8 +16,8 @@ from penchant.model.model import Model, Scorer
 from penchant.training.fitting.objective import Objective
 from penchant.training.frames import predict_frame
 from penchant.training.spark.session import spark_session
-from penchant.training.streaming import fit
-from penchant.training.streaming.encoded import PieceShards
+from penchant.training.streaming import parts
+from penchant.training.streaming.parts import PieceShards
 from tests.servers import program
 from tests.training.simulated import saved, shoppers
 from tests.training.streaming.test_streaming import in_files
@@ -219,7 +219,7 @@ def test_a_stage_that_cannot_be_copied_is_named_in_the_best_of_a_search(spark, p
 @pytest.mark.parametrize("solver", ["admm", "lbfgs"])
 def test_a_solver_reaches_the_local_objective(spark, penchant, tmp_path, monkeypatch, solver):
     """The last one loses an executor, and all that it had cached, in the middle of its fit."""
-    monkeypatch.setattr(fit, "SAMPLED_TERMS", 1000)  # So the executors have the work to do.
+    monkeypatch.setattr(parts, "SAMPLED_TERMS", 1000)  # So the executors have the work to do.
     frame, evaluate, passes, killed = shoppers(), Objective.evaluate, [], []
     folder = in_files(frame, tmp_path / "rows", 4)
 

@@ -13,8 +13,8 @@ from penchant.model.model import Scorer
 from penchant.training.fitting.design import Design
 from penchant.training.fitting.splitting import Draw
 from penchant.training.frames import predict_frame
-from penchant.training.streaming import fit, survey
-from penchant.training.streaming.squeezing import squeeze
+from penchant.training.streaming import parts, scoring, survey
+from penchant.training.streaming.dictionary_encoding import compress
 from tests.training.simulated import saved, shoppers
 
 STREAMED = ("--memory", "0")
@@ -59,6 +59,7 @@ def assert_alike(penchant, frame, ours, theirs, closeness=3e-3):
     [
         "--drop w,seen",
         "--weight w --time seen --sample-negatives 0.4 --cross city,visits --best-f1",
+        "--weight w --time seen --trees gbdt --max-trees 8",
         "--drop w,seen --classes city --l1 2",
         "--drop w,seen --linear --holdout 0 --solver admm",
         "--drop w,seen --linear --solver gaussian-nb",
@@ -80,8 +81,8 @@ def test_streaming_gives_the_model_and_figures_of_memory(penchant, tmp_path, mon
 
 @pytest.mark.parametrize("solver", ["lbfgs", "sgd"])
 def test_all_the_rows_finish_what_a_small_sample_began(penchant, tmp_path, monkeypatch, solver):
-    monkeypatch.setattr(fit, "SAMPLED_TERMS", 1000)
-    monkeypatch.setattr(fit, "MEASURED_CELLS", 600)
+    monkeypatch.setattr(parts, "SAMPLED_TERMS", 1000)
+    monkeypatch.setattr(scoring, "MEASURED_CELLS", 600)
     frame = shoppers()
     flags = saved(frame, tmp_path / "rows.csv"), "--l2", 3, "--json"
     penchant("train", "held", *flags)
@@ -118,7 +119,7 @@ def test_a_streamed_version_is_released_only_if_it_is_no_worse(penchant, tmp_pat
     first, grown = saved(frame.head(3000), tmp_path / "a.csv"), saved(frame, tmp_path / "b.csv")
     penchant("train", "m", first)
     for file in (first, grown):
-        worse = "train", "m", file, "--promote", "--drop", "price,visits", "--linear"
+        worse = "train", "m", file, "--promote", "--l2", 1e5
         streamed, held = penchant(*worse, *STREAMED), penchant(*worse)
         assert "is worse than live version 1" in streamed.err
         assert streamed.err.partition(" against ")[2] == held.err.partition(" against ")[2]
@@ -128,10 +129,8 @@ def test_a_streamed_version_is_released_only_if_it_is_no_worse(penchant, tmp_pat
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--numbers late", "row 3501, column 'late': 'soon' is not a number"),
+        ("--numbers late", "part-4.parquet, row 301, column 'late': 'soon' is not a number"),
         ("--labels city=Rome", "never holds 'Rome'"),
-        ("--trees gbdt", "in memory"),
-        ("--bags 3", "in memory"),
         ("--memory lots", "--memory is a size"),
     ],
 )
@@ -146,16 +145,16 @@ def test_what_cannot_be_streamed_is_refused_by_name(penchant, tmp_path, flags, m
 @given(
     st.lists(st.sampled_from([1, 2, 255, 256, 257, 900]), min_size=1, max_size=5), st.integers(0, 9)
 )
-def test_squeezing_loses_nothing(distinct, seed):
+def test_compression_loses_nothing(distinct, seed):
     random = np.random.default_rng(seed)
     columns = [np.resize(random.normal(size=count), 900) for count in distinct]
     starts = np.r_[0, random.integers(0, 300, 900).cumsum()]
     width = 10 ** (seed % 6)
     tokens = random.integers(0, width, starts[-1]).astype(np.int32)
     design = Design(np.column_stack(columns).astype(np.float32), starts, tokens, width)
-    squeezed = squeeze(design)
-    assert len(squeezed.wide) == sum(count > 256 for count in distinct)
-    for ours, original in zip(squeezed.design(), design, strict=True):
+    compressed = compress(design)
+    assert len(compressed.wide) == sum(count > 256 for count in distinct)
+    for ours, original in zip(compressed.design(), design, strict=True):
         np.testing.assert_array_equal(ours, original, strict=True)
 
 

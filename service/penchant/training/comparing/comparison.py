@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from msgspec import Struct
 
 from penchant.errors import Invalid
@@ -16,7 +15,8 @@ from penchant.training.comparing.variants import VARIANTS, Contest
 from penchant.training.dataset import Dataset
 from penchant.training.evaluation.measures import Predictions, means
 from penchant.training.fitting.recipe import Recipe
-from penchant.training.fitting.splitting import hold_out
+from penchant.training.streaming.pieces import OnePiece
+from penchant.training.streaming.survey import Survey
 
 _FEWEST_ROWS = 50
 _USUAL_ROWS = (10_000, 100_000)
@@ -43,7 +43,7 @@ class Comparison(Struct, frozen=True):
     recommendation: Advice
 
 
-class Split(NamedTuple):
+class Sides(NamedTuple):
     """The rows to fit on, and those that no variant sees before it is measured."""
 
     known: Dataset
@@ -51,8 +51,8 @@ class Split(NamedTuple):
     since: str | None
 
     def contest(self, spec: Spec) -> Contest:
-        judges = hold_out(self.known.weights, Recipe().holdout, self.known.times).rows
-        return Contest(spec, self.known.table, judges, self.test.table)
+        judges, _ = _hold_out(spec, self.known, Recipe().holdout)
+        return Contest(spec, self.known, judges, self.test.table)
 
     def measured(self, spec: Spec, probabilities: Floats) -> Predictions:
         return Predictions(
@@ -60,14 +60,13 @@ class Split(NamedTuple):
         )
 
 
-def split(data: Dataset, holdout: float, most_rows: int) -> Split:
-    used = np.zeros(data.table.size, np.bool_)
-    used[np.random.default_rng(5).permutation(np.flatnonzero(data.weights))[:most_rows]] = True
+def split(spec: Spec, data: Dataset, holdout: float, most_rows: int) -> Sides:
+    used = np.random.default_rng(5).permutation(data.table.size).argsort() < most_rows
     if used.sum() < _FEWEST_ROWS:
         raise Invalid(f"a comparison needs {_FEWEST_ROWS} labelled rows or more, not {used.sum()}")
-    data = _only(data, used)
-    later, since = hold_out(data.weights, holdout, data.times)
-    return Split(_only(data, ~later), _only(data, later), since)
+    data = data.only(used)
+    later, since = _hold_out(spec, data, holdout)
+    return Sides(data.only(~later), data.only(later), since)
 
 
 def compare(
@@ -80,7 +79,7 @@ def compare(
 ) -> Comparison:
     affordable = _USUAL_EFFORT // max(data.table.features.width * len(spec.categories), 1)
     known, test, since = parts = split(
-        data, holdout, most_rows or int(np.clip(affordable, *_USUAL_ROWS))
+        spec, data, holdout, most_rows or int(np.clip(affordable, *_USUAL_ROWS))
     )
     labels = test.table.labels
     if not ((labels == 0).any(axis=0) & (labels == 1).any(axis=0)).any():
@@ -106,10 +105,12 @@ def compare(
             judge.errors([one.probabilities for one in others]) if others else None,
             judge.diversity(outcome.members, bags) if outcome.members and bags else None,
         )
-    sizes = data.table.size, known.table.size, test.table.size
+    sizes = data.table.size + data.skipped, known.table.size, test.table.size
     return Comparison(*sizes, since, refits, results, advise(tested))
 
 
-def _only(data: Dataset, rows: Flags) -> Dataset:
-    times = None if data.times is None else data.times.filter(pl.Series(rows))
-    return Dataset(data.table.only(rows), data.weights[rows], times)
+def _hold_out(spec: Spec, data: Dataset, share: float) -> tuple[Flags, str | None]:
+    """The rows that `train` would hold out, and their first time."""
+    survey = Survey(data.table.places.file, OnePiece(data), spec.categories)
+    _, chosen = survey.settle(spec, Recipe(holdout=share))
+    return chosen.held_out(data), survey.since(chosen)

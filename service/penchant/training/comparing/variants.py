@@ -11,10 +11,12 @@ from penchant.model.model import Model
 from penchant.model.spec import Spec
 from penchant.tables.batch import Batch
 from penchant.training.comparing.decomposition import Members, members_of
+from penchant.training.dataset import Dataset
 from penchant.training.ensembles.ensemble import USUAL_TREES, Ensemble
-from penchant.training.ensembles.fit import fit_ensemble
 from penchant.training.ensembles.growing import Grown, Sample, boost, boost_again, random_forest
 from penchant.training.ensembles.inputs import choose_inputs, input_matrix
+from penchant.training.fit import fit_dataset
+from penchant.training.fitting.geometry import unit_of
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.parallel import in_parallel
 
@@ -40,11 +42,11 @@ class Outcome(NamedTuple):
 class Contest:
     """`judges` are the rows of `known` that choose penalties and tree sizes, as in `train`."""
 
-    def __init__(self, spec: Spec, known: Batch, judges: Flags, test: Batch) -> None:
+    def __init__(self, spec: Spec, known: Dataset, judges: Flags, test: Batch) -> None:
         self._spec, self._known, self._judges, self._test = spec, known, judges, test
-        self._inputs = choose_inputs(spec, known)
+        self._inputs = choose_inputs(spec, known.table, known.weights)
         self._matrix, self._test_matrix = (
-            input_matrix(spec, table, self._inputs) for table in (known, test)
+            input_matrix(spec, table, self._inputs) for table in (known.table, test)
         )
 
     def run(self, variant: str, weights: Floats, seed: int = 0) -> Outcome:
@@ -53,8 +55,8 @@ class Contest:
         return self._trees_alone(variant == "GBDT", weights, seed)
 
     def served(self, ensemble: Ensemble, recipe: Recipe, weights: Floats) -> Outcome:
-        fit, bags = fit_ensemble(self._spec, self._known, weights, self._judges, recipe, ensemble)
-        model, rows = fit.model, self._test.rows()
+        fit = fit_dataset(self._spec, self._known._replace(weights=weights), recipe, ensemble)
+        model, bags, rows = fit.model, fit.members, self._test.rows()
         probabilities = model.predict(rows)
         seconds = _timed(lambda: model.predict(rows))
 
@@ -69,7 +71,11 @@ class Contest:
         """LightGBM at its full strength: all the rows, and a model for each category."""
 
         def grow(category: int) -> Grown | float:
-            sample = Sample(self._inputs, self._matrix, self._known.labels[:, category], weights)
+            labels, unit = (
+                self._known.table.labels[:, category],
+                unit_of(weights.sum(), len(weights)),
+            )
+            sample = Sample(self._inputs, self._matrix, labels, weights / unit)
             whole, earlier = sample.only(np.ones_like(self._judges)), sample.only(~self._judges)
             if not (self._inputs and earlier.has_both_labels):
                 return float((whole.labels.sum() + 0.5) / (len(whole.labels) + 1))

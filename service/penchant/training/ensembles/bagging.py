@@ -1,7 +1,7 @@
 """Bootstrap fits. Their logits are linear in the weights, so the mean of the weights serves."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -9,16 +9,16 @@ from scipy.special import logit
 
 from penchant.model.compiled import Floats
 from penchant.training.fitting.objective import Objective, Problem
-from penchant.training.fitting.shards import InMemory, Shard
+from penchant.training.fitting.shards import Shard, Shards
 from penchant.training.solvers import TOLERANCE, Solver
 
 _SCALING_STEPS = 6
 
 
-def over(objective: Objective, shards: Iterable[Shard]) -> Objective:
+def over(objective: Objective, shards: Shards) -> Objective:
     """The objective on rows so like its own that its geometry need not be measured again."""
     other = copy.copy(objective)
-    other.shards = InMemory(list(shards))
+    other.shards = shards
     return other
 
 
@@ -31,19 +31,26 @@ def bootstrap_fits(
     """
     if bags == 1 or not problems:
         return [start] * bags
-    random = np.random.default_rng(4)
-
-    def redrawn(shard: Shard) -> Shard:
-        draws = random.standard_exponential(len(shard.weights), np.float32)
-        return Shard(shard.design, shard.labels, shard.weights * draws, shard.softmax)
-
     members = [
-        solver(over(objective, map(redrawn, objective.shards)), problems, start, TOLERANCE).weights
-        for _ in range(bags)
+        solver(
+            over(objective, objective.shards.map(partial(_redrawn, bag))),
+            problems,
+            start,
+            TOLERANCE,
+        ).weights
+        for bag in range(bags)
     ]
     mean = np.mean(members, axis=0)
     shift = _calibrated(objective, mean) - mean
     return [member + shift for member in members]
+
+
+def _redrawn(bag: int, shard: Shard) -> Shard:
+    """The same draws each time, since a shard on disk is read anew for every pass."""
+    random = np.random.default_rng([bag, *shard.places[:1]])
+    return shard.weighted(
+        shard.weights * random.standard_exponential(len(shard.weights), np.float32)
+    )
 
 
 def _calibrated(objective: Objective, weights: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """One category's trees, grown by LightGBM."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ _COMMON = {
     "feature_pre_filter": False,
     "lambda_l2": 5.0,
 }
+_LEAST = {"min_data_in_leaf": 20, "min_data_per_group": 100, "cat_smooth": 10, "min_data_in_bin": 3}
 _BOOSTED = {"objective": "binary", "boost_from_average": False}
 _RANDOM = {
     "objective": "regression",  # Of 0 and 1, so that each leaf holds a probability.
@@ -39,7 +41,7 @@ _SUREST = 1e-6
 
 
 class Sample(NamedTuple):
-    """Rows for one category."""
+    """Rows for one category. A weight of 2 counts as two rows."""
 
     inputs: Sequence[Input]
     matrix: Floats
@@ -58,15 +60,21 @@ class Sample(NamedTuple):
     def base_logit(self) -> float:
         return float(_logit(np.average(self.labels, weights=self.weights)))
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """LightGBM counts rows, whatever they weigh, so its least counts are scaled down."""
+        least = {name: math.ceil(rows / self.weights.mean()) for name, rows in _LEAST.items()}
+        return _COMMON | least
+
     def dataset(self, start: float | None = None, reference: Any = None) -> Any:
         return lightgbm().Dataset(
             self.matrix,
             self.labels,
             reference=reference,
-            weight=self.weights / self.weights.mean(),
+            weight=self.weights,
             init_score=None if start is None else np.full(len(self.labels), start),
             categorical_feature=[at for at, one in enumerate(self.inputs) if one.tokens],
-            params=_COMMON,
+            params=self.settings if reference is None else reference.params,
             free_raw_data=False,
         )
 
@@ -97,7 +105,10 @@ def boost(sample: Sample, judges: Sample, most: int) -> Grown:
     library, start = lightgbm(), sample.base_logit
     rows, haste = sample.dataset(start), max(_USUAL_ROUNDS / most, 0.5)
     choices = [
-        _COMMON | _BOOSTED | shape | {"learning_rate": min(haste * shape["learning_rate"], 0.5)}
+        sample.settings
+        | _BOOSTED
+        | shape
+        | {"learning_rate": min(haste * shape["learning_rate"], 0.5)}
         for shape in _SHAPES
     ]
     if not len(judges.labels):
@@ -118,13 +129,15 @@ def boost(sample: Sample, judges: Sample, most: int) -> Grown:
 
 def boost_again(grown: Grown, sample: Sample) -> Grown:
     """As many trees of the same shape, on other rows."""
-    settings = _COMMON | _BOOSTED | {name: grown.booster.params[name] for name in _SHAPES[0]}
+    settings = (
+        sample.settings | _BOOSTED | {name: grown.booster.params[name] for name in _SHAPES[0]}
+    )
     rows, count = sample.dataset(sample.base_logit), grown.booster.num_trees()
     return Grown(lightgbm().train(settings, rows, count), sample.base_logit, True)
 
 
 def random_forest(sample: Sample, count: int, seed: int = 0) -> Grown:
-    booster = lightgbm().train(_COMMON | _RANDOM | {"seed": seed}, sample.dataset(), count)
+    booster = lightgbm().train(sample.settings | _RANDOM | {"seed": seed}, sample.dataset(), count)
     return Grown(booster, sample.base_logit, False)
 
 

@@ -7,8 +7,7 @@ from scipy.optimize import minimize_scalar
 
 from penchant.model.compiled import Flags, Floats, Integers
 from penchant.model.forest import LEAVES
-from penchant.training.ensembles.crossing import Crossed
-from penchant.training.fitting.memory import Part
+from penchant.training.ensembles.crossing import Crossed, halves_of
 from penchant.training.fitting.objective import Objective
 from penchant.training.fitting.shards import Shard, Shards
 from penchant.training.fitting.vocabulary import Vocabulary
@@ -19,36 +18,25 @@ _LUCK = 0.5  # The nats that one free parameter gains on noise.
 
 
 class LeafColumns:
-    def __init__(self, crossed: Crossed, vocabulary: Vocabulary, halves: Integers) -> None:
-        """`halves` has each of the table's rows."""
+    def __init__(self, crossed: Crossed, vocabulary: Vocabulary) -> None:
         terms = vocabulary.terms()
-        self._crossed, self._halves, self._dense = crossed, halves, 1 + len(vocabulary.numbers())
+        self._crossed, self._dense = crossed, 1 + len(vocabulary.numbers())
         self._is_leaf = np.array([False] + [name == LEAVES for name, _ in terms])
         self._nodes = np.array([int(str(leaf)) for name, leaf in terms if name == LEAVES], np.int64)
 
-    def without(self, part: Part) -> Part:
+    def without(self, shard: Shard) -> list[Shard]:
         kept = ~self._is_leaf[self._dense :]
         renamed = np.where(kept, np.cumsum(kept) - 1, _DROPPED).astype(np.int32)
-        shards = []
-        for shard in part.shards:
-            design = shard.design.take(np.arange(shard.design.size), renamed)
-            design = design._replace(token_columns=int(kept.sum()))
-            shards.append(Shard(design, shard.labels, shard.weights, shard.softmax))
-        return Part(shards, part.rows)
+        return [shard.take(np.arange(shard.design.size), renamed, int(kept.sum()))]
 
-    def of_the_other_half(self, part: Part) -> Part:
+    def of_the_other_half(self, shard: Shard) -> list[Shard]:
         """Each row keeps only the leaves of the trees that it had no hand in."""
-        shards, places, first = [], [], 0
-        for shard in part.shards:
-            rows, first = part.rows[first : first + shard.design.size], first + shard.design.size
-            for half in (0, 1):
-                own = np.flatnonzero(self._halves[rows] == half)
-                renamed = np.arange(shard.design.token_columns, dtype=np.int32)
-                renamed[self._grown_by(half)[self._dense :]] = _DROPPED
-                design = shard.design.take(own, renamed)
-                shards.append(Shard(design, shard.labels[own], shard.weights[own], shard.softmax))
-                places.append(rows[own])
-        return Part(shards, np.concatenate(places))
+        shards, halves, width = [], halves_of(shard.places), shard.design.token_columns
+        for half in (0, 1):
+            renamed = np.arange(width, dtype=np.int32)
+            renamed[self._grown_by(half)[self._dense :]] = _DROPPED
+            shards.append(shard.take(np.flatnonzero(halves == half), renamed, width))
+        return shards
 
     def centre(self, baseline: Floats) -> Floats:
         """The weights that say what LightGBM says."""

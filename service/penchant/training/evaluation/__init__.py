@@ -1,1 +1,1 @@
-"""How good a model is: exact measures, thresholds, the release gate and the report."""
+"""How good a model is: exact measures, thresholds, the release check and the report."""

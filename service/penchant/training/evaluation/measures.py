@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import xxhash
 from msgspec import Struct
 
 from penchant.model.compiled import Bytes, Flags, Floats
@@ -49,11 +50,16 @@ class Predictions:
         self, categories: Sequence[str], probabilities: Floats, labels: Bytes, weights: Floats
     ) -> None:
         self.categories, self.rows = categories, len(labels)
-        self._probabilities, self._labels, self._weights = probabilities, labels, weights
+        self.probabilities, self.labels, self.weights = probabilities, labels, weights
 
     def only(self, rows: Flags) -> Predictions:
-        kept = self._probabilities[rows], self._labels[rows], self._weights[rows]
+        kept = self.probabilities[rows], self.labels[rows], self.weights[rows]
         return Predictions(self.categories, *kept)
+
+    def checksum(self) -> str:
+        """Of the labels and weights, which is enough to know the same held-out rows again."""
+        labels = self.labels[:, np.argsort(self.categories)].tobytes()
+        return xxhash.xxh3_64_hexdigest(labels + self.weights.astype(np.float32).tobytes())
 
     @cached_property
     def rankings(self) -> dict[str, Ranking]:
@@ -71,8 +77,8 @@ class Predictions:
 
     def shares_of_entropy(self) -> Floats:
         """Each row's part of the mean normalised entropy."""
-        positive, p = self._labels == 1, self._probabilities
-        weights = self._weights[:, None] * (self._labels != UNLABELLED)
+        positive, p = self.labels == 1, self.probabilities
+        weights = self.weights[:, None] * (self.labels != UNLABELLED)
         losses = -np.log(np.maximum(np.where(positive, p, 1 - p), _SUREST)) * weights
         sides = zip(
             (weights * positive).sum(axis=0), (weights * ~positive).sum(axis=0), strict=True
@@ -83,7 +89,7 @@ class Predictions:
 
     def figures(self, thresholds: Mapping[str, float]) -> dict[str, Figures]:
         losses, figures = self.log_losses(), {}
-        for (name, ranking), labels in zip(self.rankings.items(), self._labels.T, strict=True):
+        for (name, ranking), labels in zip(self.rankings.items(), self.labels.T, strict=True):
             threshold = thresholds.get(name, DEFAULT_THRESHOLD)
             hits, misses = ranking.above(threshold)
             positives, loss = ranking.positives, losses.get(name)
@@ -104,9 +110,9 @@ class Predictions:
         return figures
 
     def _labelled(self, category: int) -> tuple[Floats, Flags, Floats]:
-        labels = self._labels[:, category]
+        labels = self.labels[:, category]
         known = labels != UNLABELLED
-        return self._probabilities[:, category][known], labels[known] == 1, self._weights[known]
+        return self.probabilities[:, category][known], labels[known] == 1, self.weights[known]
 
 
 def means(figures: Mapping[str, Figures]) -> dict[str, float | None]:

@@ -10,6 +10,7 @@ from functools import reduce
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from penchant.model.compiled import Bytes, Integers, Keys, long_kernel
 from penchant.model.hashing import keys_of, xxh64
@@ -24,28 +25,32 @@ _FALSE_ALARMS = 0.002
 _ROWS_AT_ONCE = 16_384
 
 
-class Sample(Struct, frozen=True):
+class Sample(Struct, frozen=True, omit_defaults=True):
     features: tuple[str, ...] = ()  # Those that were hashed, in their order.
     hashes: bytes = b""  # Ascending, and repeated as in the table.
+    places: bytes = b""  # The row of each.
+    rows: int = 0
 
     @classmethod
     def of(
         cls, table: Batch, categories: Sequence[str], features: Sequence[str] | None = None
     ) -> Sample:
         """With `features`, it can be compared with a sample that has those."""
-        frame = table.features
-        if features is not None:
-            frame = frame[[name for name in features if name in frame]]
+        names = tuple(table.features.columns if features is None else features)
+        given = set(table.features.columns)
+        frame = table.features[[name for name in names if name in given]]
 
         def of_part(start: int) -> Sample:
             labels = table.labels[start : start + _ROWS_AT_ONCE]
             clicked = (labels == 1).any(axis=1)
             part = frame.slice(start, _ROWS_AT_ONCE).filter(clicked) if frame.width else frame
             rows = pack_frame(part, int(clicked.sum()))
-            return cls.of_rows(rows, frame.columns, labels[clicked], categories)
+            found = cls.of_rows(rows, names, labels[clicked], categories)
+            places = np.flatnonzero(clicked)[found._arrays()[1]]
+            return replace(found, places=places.tobytes(), rows=len(labels))
 
         starts = range(0, table.size, _ROWS_AT_ONCE)
-        return reduce(cls.joined, in_parallel(of_part, starts), cls())
+        return reduce(cls.joined, in_parallel(of_part, starts), cls(names))
 
     @classmethod
     def of_rows(
@@ -55,10 +60,22 @@ class Sample(Struct, frozen=True):
         places, columns = np.divmod(np.flatnonzero(labels == 1), len(categories))
         hashes = np.empty(rows.size, np.uint64)
         _hash_rows(rows.data, rows.offsets, hashes)
-        return cls(tuple(features), _smallest(hashes[places] ^ keys_of(categories)[columns]))
+        hashes = hashes[places] ^ keys_of(categories)[columns]
+        return cls(tuple(features), *_smallest(hashes, places), rows.size)
 
     def joined(self, later: Sample) -> Sample:
-        return Sample(later.features, _smallest(np.frombuffer(self.hashes + later.hashes, "<u8")))
+        (ours, here), (theirs, there) = self._arrays(), later._arrays()
+        smallest = _smallest(np.append(ours, theirs), np.append(here, there + self.rows))
+        features = tuple(dict.fromkeys(self.features + later.features))
+        return Sample(features, *smallest, self.rows + later.rows)
+
+    def between(self, start: int, end: int) -> Sample:
+        """The hashes that come from these rows."""
+        hashes, places = self._arrays()
+        return Sample(self.features, hashes[(start <= places) & (places < end)].tobytes())
+
+    def without_places(self) -> Sample:
+        return Sample(self.features, self.hashes)
 
     def share_from(self, learned: Sample) -> float:
         """The share of this table that is copied from `learned`, or 0 if chance can explain it.
@@ -76,6 +93,9 @@ class Sample(Struct, frozen=True):
         recurring = 2 * np.count_nonzero(copies == 2) + 1
         return _beyond(float(recurring / (recurring + np.sum(copies == 1))), found, lacking)
 
+    def _arrays(self) -> tuple[Keys, Integers]:
+        return np.frombuffer(self.hashes, "<u8"), np.frombuffer(self.places, np.int64)
+
 
 def _beyond(chance: float, hits: int, misses: int) -> float:
     """The share of tries that hit for another reason, if Chernoff's bound rules out luck."""
@@ -87,9 +107,14 @@ def _beyond(chance: float, hits: int, misses: int) -> float:
     return (share - chance) / (1 - chance) if math.exp(-surprise) < _FALSE_ALARMS else 0.0
 
 
-def _smallest(hashes: Keys) -> bytes:
-    values, copies = np.unique(hashes, return_counts=True)
-    return values[:_HASHES].repeat(copies[:_HASHES].clip(max=_COPIES)).astype("<u8").tobytes()
+def _smallest(hashes: Keys, places: Integers) -> tuple[bytes, bytes]:
+    """The smallest distinct hashes, a few copies of each, and their places."""
+    distinct, _ = np.unique(hashes, return_counts=True)
+    kept = np.flatnonzero(hashes <= distinct[:_HASHES].max(initial=0))
+    kept = kept[np.argsort(hashes[kept], kind="stable")]
+    copy = np.arange(len(kept)) - np.searchsorted(hashes[kept], hashes[kept])
+    kept = kept[copy < _COPIES]
+    return hashes[kept].astype("<u8").tobytes(), places[kept].astype(np.int64).tobytes()
 
 
 @long_kernel

@@ -18,6 +18,14 @@ _SAMPLED_ROWS_PER_COLUMN = 40
 _FLATTEST = 1e-5  # Relative to a column's own curvature. It keeps duplicate columns solvable.
 
 
+def unit_of(weight: float, rows: float) -> float:
+    """The weight that counts as one row: 1, so that a weight of 2 is the row twice.
+
+    Weights that average less, as shares of a total do, are counted by their mean.
+    """
+    return min(weight / rows, 1.0)
+
+
 def _measures(shard: Shard) -> Sums:
     design = shard.design
     extent = np.array([design.size, design.numbers.size, len(design.tokens)])
@@ -30,10 +38,11 @@ class Geometry:
         self.labelled, self.positives, (sums,), (squares,), extent = shards.sum(_measures)
         self.rows, self._numbers, self._tokens = extent
         self.weight = float(sums[0])
-        self.unit = self.weight / self.rows  # The mean row's weight.
+        self.unit = unit_of(self.weight, self.rows)
+        self._mean_weight = self.weight / self.rows
         self.means = sums / self.weight
         self.spreads = np.maximum(squares - sums * self.means, 0)  # Σ(x − mean)²
-        self.spreads += _FLATTEST * np.maximum(squares, self.unit)
+        self.spreads += _FLATTEST * np.maximum(squares, self._mean_weight)
 
     def __getstate__(self) -> dict[str, object]:
         """It travels to other processes with all that was measured, and without the rows."""
@@ -41,7 +50,8 @@ class Geometry:
 
     @property
     def terms_per_row(self) -> float:
-        return float((self._numbers + self._tokens) / self.rows - 1)
+        dense = round(self._numbers / self.rows)
+        return float(dense - 1 + self.means[dense:].sum())
 
     @property
     def base_rates(self) -> Floats:
@@ -104,7 +114,7 @@ class Geometry:
         # Where the sample missed a column's rare or large values, its diagonal still has them.
         spreads = self.spreads[1:width]
         missed = np.maximum(spreads / 2 - centred.diagonal(), 0)
-        unseen = (1 / share - 1) * self.unit
+        unseen = (1 / share - 1) * self._mean_weight
         centred[np.diag_indices(width - 1)] += missed + unseen + _FLATTEST * spreads
         values, vectors = np.linalg.eigh(centred)
-        return np.maximum(values, _FLATTEST * self.unit), vectors.astype(np.float32)
+        return np.maximum(values, _FLATTEST * self._mean_weight), vectors.astype(np.float32)

@@ -11,9 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant.model.compiled import Bytes, Floats, Integers
+from penchant.model.compiled import Bytes, Floats, Indices, Integers
 from penchant.model.learning import UNLABELLED
-from penchant.training.fitting.design import Design, transposed, untransposed
+from penchant.training.fitting.design import Design, stacked, transposed, untransposed
 from penchant.training.fitting.tokens import Singles, padded_width
 from penchant.training.parallel import in_parallel
 
@@ -23,13 +23,22 @@ _SUREST_LOGIT = 60.0  # Beyond it, e^-z would be a denormal, which is slow.
 
 
 class Shard:
-    """Rows with a label for each category (0, 1 or UNLABELLED) and a weight."""
+    """Rows with a label for each category (0, 1 or UNLABELLED), a weight and a place in a table."""
 
-    def __init__(self, design: Design, labels: Bytes, weights: Singles, softmax: bool) -> None:
+    def __init__(
+        self, design: Design, labels: Bytes, weights: Singles, softmax: bool, places: Integers
+    ) -> None:
         self.design, self.labels, self.weights, self.softmax = design, labels, weights, softmax
+        self.places = places
 
-    def take(self, rows: Integers) -> Shard:
-        return Shard(self.design.take(rows), self.labels[rows], self.weights[rows], self.softmax)
+    def take(self, rows: Integers, renamed: Indices | None = None, width: int = 0) -> Shard:
+        """`renamed` gives each token a new column of `width`, or a negative one to drop it."""
+        design = self.design.take(rows, renamed)
+        design = design if renamed is None else design._replace(token_columns=width)
+        return Shard(design, self.labels[rows], self.weights[rows], self.softmax, self.places[rows])
+
+    def weighted(self, weights: Singles) -> Shard:
+        return Shard(self.design, self.labels, weights, self.softmax, self.places)
 
     def loss_and_gradient(self, weights: Floats | Singles, categories: Integers) -> Sums:
         """Σ loss for each of these categories, and its gradient Xᵀ(p − y)."""
@@ -124,6 +133,9 @@ class Shards(Protocol):
     def by_part[ResultT](self, work: Callable[[int, Shards], ResultT]) -> list[ResultT]:
         """`work` done on each numbered part that one core can pass over again and again."""
 
+    def map(self, change: Callable[[Shard], Shard]) -> Shards:
+        """The shards that `change` makes of these, which must be the same each time."""
+
 
 class InMemory:
     """Shards that this process holds, worked on by a thread for each core."""
@@ -140,6 +152,19 @@ class InMemory:
     def by_part[ResultT](self, work: Callable[[int, Shards], ResultT]) -> list[ResultT]:
         numbers = range(len(self._shards))
         return list(in_parallel(lambda at: work(at, InMemory([self._shards[at]])), numbers))
+
+    def map(self, change: Callable[[Shard], Shard]) -> Shards:
+        return InMemory(list(map(change, self._shards)))
+
+
+def stacked_shards(shards: Sequence[Shard]) -> Shard:
+    return Shard(
+        stacked([one.design for one in shards]),
+        np.concatenate([one.labels for one in shards]),
+        np.concatenate([one.weights for one in shards]),
+        shards[0].softmax,
+        np.concatenate([one.places for one in shards]),
+    )
 
 
 def added(parts: Iterable[Sums]) -> tuple[Floats, ...]:

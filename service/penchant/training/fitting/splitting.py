@@ -12,13 +12,9 @@ import polars as pl
 
 from penchant.model.compiled import Bytes, Flags, Floats, Integers
 from penchant.tables.times import UTC_TIME, spell_order
+from penchant.training.dataset import Dataset, Key
 
 _BLOCK = 2**20  # Rows are drawn within blocks of this many.
-
-
-class Holdout(NamedTuple):
-    rows: Flags
-    since: str | None  # The first held-out time, where the split is by time.
 
 
 class Draw(NamedTuple):
@@ -42,34 +38,70 @@ def _drawn(draw: Draw, block: int) -> Flags:
     return np.random.default_rng(draw.seed + (block << 32)).permutation(end - start) < wanted
 
 
+class Start(NamedTuple):
+    """What comes before a piece."""
+
+    rows: int
+    negatives: int
+
+
+class Split(NamedTuple):
+    """All that a piece needs to know of the others, to say which of its rows count how."""
+
+    starts: dict[Key, Start]
+    rows: int
+    holdout: Draw | None  # None holds out every row.
+    since: int | None  # The first held-out time, where the split is by time.
+    negatives: Draw
+
+    def places(self, piece: Dataset) -> Integers:
+        return self.starts[piece.key].rows + np.arange(piece.table.size)
+
+    def held_out(self, piece: Dataset) -> Flags:
+        if self.since is not None and piece.stamps is not None:
+            return piece.stamps >= self.since
+        if self.holdout is None:
+            return np.ones(piece.table.size, np.bool_)
+        return self.holdout.among(self.starts[piece.key].rows, piece.table.size)
+
+    def sampled(self, piece: Dataset) -> Floats:
+        """The weights, with 0 for a dropped negative. A kept one weighs what it stands for.
+
+        So the expected loss is that of all the rows, and the fit needs no correction afterwards.
+        """
+        draw = self.negatives
+        if draw.wanted == draw.size:
+            return piece.weights
+        negatives, weights = negative_rows(piece.table.labels), piece.weights.copy()
+        kept = draw.among(self.starts[piece.key].negatives, len(negatives))
+        weights[negatives] *= kept * draw.size / draw.wanted
+        return weights
+
+
+def held_out_count(size: float, share: float) -> int:
+    return min(math.ceil(share * size), round(size) - 1)
+
+
 def holdout_draw(size: int, share: float) -> Draw:
-    return Draw(size, min(math.ceil(share * size), size - 1), seed=0)
+    return Draw(size, held_out_count(size, share), seed=0)
 
 
 def negatives_draw(negatives: int, share: float) -> Draw:
     return Draw(negatives, math.ceil(share * negatives), seed=1)
 
 
-def hold_out(weights: Floats, share: float, times: pl.Series | None) -> Holdout:
-    """The latest rows, cut between two times; without two times, rows drawn with a fixed seed.
+def is_sampled(places: Integers, share: float) -> Flags:
+    """An even share of any stretch of rows, which falls in step with no period in them."""
+    return np.asarray(places * ((5**0.5 - 1) / 2) % 1 < share)
 
-    Only rows with a weight count, since the latest of all may still be waiting for their labels.
+
+def nearest_cut(wanted: float, times: Integers, weights: Floats, earlier: float) -> int:
+    """Of these rising times, the one with nearest the `wanted` weight before it, and some.
+
+    `earlier` is the weight before the first of them.
     """
-    counted = weights > 0
-    if share and times is not None:
-        stamps = times.to_physical().to_numpy()
-        distinct, counts = np.unique(stamps[counted], return_counts=True)
-        if len(distinct) > 1:
-            since = nearest_cut(holdout_draw(int(counts.sum()), share), distinct, counts)
-            return Holdout(counted & (stamps >= since), spell_time(since, times.dtype.is_integer()))
-    return Holdout(counted & holdout_draw(len(weights), share).among(0, len(weights)), None)
-
-
-def nearest_cut(draw: Draw, times: Integers, counts: Integers, earlier: int = 0) -> int:
-    """The one of these rising times that best starts the wanted rows. `earlier` rows precede."""
-    starts = earlier + np.cumsum(counts) - counts
-    misses = np.abs(starts - (draw.size - draw.wanted))
-    return int(times[starts > 0][misses[starts > 0].argmin()])
+    starts = earlier + np.r_[0, np.cumsum(weights[:-1])]
+    return int(times[starts > 0][np.abs(starts - wanted)[starts > 0].argmin()])
 
 
 def spell_time(time: int, is_plain_order: bool) -> str:
@@ -80,20 +112,3 @@ def spell_time(time: int, is_plain_order: bool) -> str:
 
 def negative_rows(labels: Bytes) -> Integers:
     return np.flatnonzero(~(labels == 1).any(axis=1))
-
-
-def sampled_weights(labels: Bytes, weights: Floats, share: float) -> Floats:
-    """Zero for the negative rows that are dropped. Each kept one weighs as much as it stands for.
-
-    So the expected loss is that of all the rows, and the fit needs no correction afterwards.
-    """
-    if share == 1:
-        return weights
-    return thinned(labels, weights, negatives_draw(len(negative_rows(labels)), share), 0)
-
-
-def thinned(labels: Bytes, weights: Floats, draw: Draw, before: int) -> Floats:
-    """The same for a stretch of rows that has this many negative ones before it."""
-    negatives, sampled = negative_rows(labels), weights.copy()
-    sampled[negatives] *= draw.among(before, len(negatives)) * draw.size / max(draw.wanted, 1)
-    return sampled

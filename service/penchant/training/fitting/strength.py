@@ -26,7 +26,7 @@ _CLEARLY_WORSE = 1.001
 
 
 def usual_penalty(objective: Objective) -> Penalty:
-    """For where no rows can choose: an L2 of 1, for rows that weigh 1."""
+    """For where no rows can choose: an L2 of 1."""
     return Penalty(l2=_strength(objective, level=0))
 
 
@@ -50,7 +50,7 @@ def choose_strengths(
 
     labelled, positives = held_out.sum(Shard.label_totals)
     can_choose = (positives > 0) & (positives < labelled)
-    tops = np.maximum(_ABOVE_THE_ROWS * geometry.curvatures * geometry.rows, 10)
+    tops = np.maximum(_ABOVE_THE_ROWS * geometry.curvatures * geometry.weight / geometry.unit, 10)
     firsts = {
         at: round(_LEVELS_PER_DECADE * math.log10(tops[group].max()))
         for at, group in enumerate(groups)
@@ -82,5 +82,5 @@ def choose_strengths(
 
 
 def _strength(objective: Objective, level: int) -> float:
-    """In proportion to the rows' weights, so that their unit does not matter."""
+    """In proportion to the weight that counts as one row."""
     return float(f"{objective.geometry.unit * 10 ** (level / _LEVELS_PER_DECADE):.2g}")

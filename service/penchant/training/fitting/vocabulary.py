@@ -4,24 +4,23 @@ Each batch is encoded alone, with a census of its own tokens. The censuses add u
 vocabulary, which then gives every batch its columns. So batches can be encoded anywhere.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from penchant.errors import Invalid
-from penchant.model.columns import KIND, NUMBER
-from penchant.model.compiled import Bytes, Indices, Integers, Tensors, long_kernel
+from penchant.model.compiled import Bytes, Floats, Indices, Integers, Tensors, long_kernel
 from penchant.model.encoder import Encoder
 from penchant.model.model import Term
 from penchant.model.rows import Rows
 from penchant.model.spec import Spec
 from penchant.model.table import MISSING, Ledger, Lookup, Table, append, find
 from penchant.model.terms import Layout, Terms, encode, scratch
-from penchant.training.fitting.design import Design, stacked
+from penchant.training.fitting.design import Design
 from penchant.training.fitting.tokens import Singles
 
-_USES, _SOURCE = range(2)  # The columns of a census.
+_USES, _WEIGHT, _SOURCE = range(3)  # The columns of a census.
 _LARGEST_VALUE = 1e15  # Its square is still a float32.
 
 
@@ -40,6 +39,7 @@ def _encode_rows(
     ledger: Ledger,
     data: Bytes,
     offsets: Integers,
+    weights: Floats,
     terms: Terms,
     numbers: Singles,
     starts: Integers,
@@ -69,17 +69,18 @@ def _encode_rows(
                 token = append(census, ledger, key, terms.text, first, last)
                 census.data[token, _SOURCE] = source
             census.data[token, _USES] += 1
+            census.data[token, _WEIGHT] += weights[row]
             tokens[end] = token
             end += 1
         starts[row + 1] = end
     return len(offsets) - 1, 0
 
 
-def draft(encoder: Encoder, rows: Rows) -> Draft:
+def draft(encoder: Encoder, rows: Rows, weights: Floats) -> Draft:
     """Encode a batch. `Invalid.field` starts with the row at fault."""
     is_number = encoder.table.data[:, KIND] == NUMBER
     number_columns = (np.cumsum(is_number) - 1).astype(np.int32)
-    census = Table(2)
+    census = Table(3)
     numbers = np.zeros((rows.size, int(is_number.sum())), np.float32)
     starts, tokens = np.zeros(rows.size + 1, np.int64), np.empty(0, np.int32)
     row, conformed = 0, None
@@ -92,6 +93,7 @@ def draft(encoder: Encoder, rows: Rows) -> Draft:
             census.ledger,
             data,
             offsets,
+            weights[row:],
             scratch.terms,
             numbers[row:],
             starts[row:],
@@ -112,24 +114,11 @@ def draft(encoder: Encoder, rows: Rows) -> Draft:
     return Draft(Design(numbers, starts, tokens, len(census)), census.snapshot())
 
 
-def joined(drafts: Sequence[Draft]) -> Draft:
-    """The rows of several drafts, under one census."""
-    census = _added(one.census for one in drafts)
-    designs = [
-        design._replace(
-            tokens=census.rows(own["keys"]).astype(np.int32)[design.tokens[: design.starts[-1]]],
-            token_columns=len(census),
-        )
-        for design, own in drafts
-    ]
-    return Draft(stacked(designs), census.snapshot())
-
-
-def _added(censuses: Iterable[Tensors]) -> Table:
-    total = Table(2)
+def added_up(censuses: Iterable[Tensors]) -> Table:
+    total = Table(3)
     for census in censuses:
         known, data = total.rows(census["keys"]), census["data"].copy()
-        data[known != MISSING, _USES] += total.data[known[known != MISSING], _USES]
+        data[known != MISSING, :_SOURCE] += total.data[known[known != MISSING], :_SOURCE]
         total.apply({**census, "data": data})
     return total
 
@@ -140,8 +129,8 @@ class Vocabulary:
     def __init__(self, spec: Spec, censuses: Iterable[Tensors], rows: int) -> None:
         self._features = Encoder(spec).table
         self._numbers = np.flatnonzero(self._features.data[:, KIND] == NUMBER)
-        self._census = _added(censuses)
-        by_use = np.argsort(-self._census.data[:, _USES], kind="stable")
+        self._census = added_up(censuses)
+        by_use = np.argsort(-self._census.data[:, _WEIGHT], kind="stable")
         is_reference = np.isin(by_use, self._reference_bins(by_use, rows))
         self._references = by_use[is_reference]
         room = spec.max_weights // len(spec.categories) - len(self._numbers) - len(self._references)
@@ -150,10 +139,9 @@ class Vocabulary:
         self._columns = np.full(len(by_use) + 1, MISSING, np.int32)  # The last is for MISSING.
         self._columns[self._tokens] = np.arange(len(self._tokens))
 
-    def design(self, batch: Draft, rows: Integers) -> Design:
-        """These rows of a batch, in this vocabulary's columns. Other tokens are left out."""
-        renamed = self._columns[self._census.rows(batch.census["keys"])]
-        return batch.design.take(rows, renamed)._replace(token_columns=len(self._tokens))
+    def columns(self, census: Tensors) -> tuple[Indices, int]:
+        """The column of each token of a batch, negative if it is left out, and how many exist."""
+        return self._columns[self._census.rows(census["keys"])], len(self._tokens)
 
     def numbers(self) -> list[str]:
         """The names of the dense columns after the intercept's."""
@@ -173,7 +161,7 @@ class Vocabulary:
 
         Counts are mostly zero, so leaving it out makes most of the tokens disappear.
         """
-        uses, sources = self._census.data[by_use].T
+        uses, _, sources = self._census.data[by_use].T
         features, first, inverse = np.unique(sources, return_index=True, return_inverse=True)
         complete = np.bincount(inverse, uses, len(features)) == rows
         bins: Integers = by_use[first[complete & np.isin(features, self._numbers)]]

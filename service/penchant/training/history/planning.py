@@ -12,7 +12,7 @@ from penchant.durations import format_duration
 from penchant.errors import Invalid, suggestion
 from penchant.tables.source import Places, find_name, hint
 from penchant.tables.times import Calendar, as_times
-from penchant.training.history.windows import DAY, SECOND
+from penchant.training.history.windows import DAY, SECOND, Plan, on_the_clock
 
 MOST_ACTIONS = 50
 
@@ -65,14 +65,18 @@ def choose_categories(
     return tuple(dict.fromkeys(chosen))
 
 
-def choose_moments(
-    times: pl.Series, lookback: int, horizon: int, every: int, most: int, zone: str
-) -> list[int]:
+def clock_zone(zone: str, horizon: int, every: int) -> str:
+    """Days are local ones. Shorter steps go by UTC, which neither skips nor repeats an hour."""
+    return zone if max(horizon, every) >= DAY else "UTC"
+
+
+def choose_moments(times: pl.Series, plan: Plan, every: int, most: int, zone: str) -> list[int]:
     """The newest moments that have a whole lookback before them and a whole horizon after."""
+    lookback, horizon = plan.lookback, plan.horizon
     unit = "1d" if horizon >= DAY else f"{horizon}us"
-    ends = pl.Series([times.min(), times.max()]).dt.convert_time_zone(zone).dt.truncate(unit)
-    start, end = ends.dt.epoch("us")
-    if end == times.dt.epoch("us").max():
+    ends = pl.Series([times.min(), times.max()]).dt.convert_time_zone(zone)
+    start, end = on_the_clock(ends.dt.truncate(unit), plan.zone)
+    if end == on_the_clock(ends, plan.zone)[1]:
         end += DAY * after_midnight(times, zone).is_empty()  # A bare date stands for its whole day.
     moments = range(end - horizon, start + lookback - 1, -every)[:most]
     if not moments:
@@ -82,7 +86,8 @@ def choose_moments(
         raise Invalid(
             f"the log covers {covered}, too little for --lookback {before} and --horizon {after}"
         )
-    return list(reversed(moments))
+    # A skipped hour falls on the next one, which then has its rows.
+    return list({plan.instant_of(moment): moment for moment in reversed(moments)}.values())
 
 
 def after_midnight(times: pl.Series, zone: str) -> pl.Series:

@@ -6,7 +6,9 @@ depends on another user, so a log can be split by user in any way.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -32,6 +34,16 @@ class Plan(NamedTuple):
     targets: tuple[str, ...]  # The actions that make a label 1.
     lookback: int
     horizon: int
+    zone: str = "UTC"  # Moments and spans are on its clock, so a day may last 23 or 25 hours.
+
+    def moment_at(self, instant: int) -> int:
+        """What the zone's clock reads at a time in UTC."""
+        return int(on_the_clock(pl.Series([instant]).cast(UTC_TIME), self.zone).item())
+
+    def instant_of(self, moment: int) -> int:
+        """When the zone's clock first reads `moment`. One that it skips comes as much later."""
+        local = datetime(1970, 1, 1, tzinfo=ZoneInfo(self.zone)) + timedelta(microseconds=moment)
+        return moment - (local.utcoffset() or timedelta()) // timedelta(microseconds=1)
 
     def features(self) -> dict[str, int]:
         """Each feature's name, and its row among the kernel's tallies."""
@@ -107,7 +119,7 @@ def history_frames(
             _label(timelines, own_spans, is_target, labels)
             columns = [
                 users.gather(chosen),
-                pl.Series("as_of", np.full(len(chosen), moment)).cast(UTC_TIME),
+                pl.Series("as_of", np.full(len(chosen), plan.instant_of(moment))).cast(UTC_TIME),
             ]
             for name, row in features.items():
                 fractional = row % _MEASURES in _FRACTIONAL
@@ -120,6 +132,11 @@ def history_frames(
             yield pl.DataFrame(columns)
 
 
+def on_the_clock(times: pl.Series, zone: str) -> pl.Series:
+    """The microseconds since 1970 that a zone's clock shows."""
+    return times.dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.epoch("us")
+
+
 def _arrange(events: pl.DataFrame, plan: Plan) -> tuple[pl.Series, Timelines]:
     def codes(column: str, names: Sequence[str]) -> pl.Expr:
         known = pl.col(column).cast(pl.Enum(names), strict=False)
@@ -129,7 +146,7 @@ def _arrange(events: pl.DataFrame, plan: Plan) -> tuple[pl.Series, Timelines]:
     users = users.gather(users.cast(pl.String).arg_sort())  # The same order from every format.
     coded = events.select(
         pl.col("user").replace_strict(users, pl.int_range(len(users), dtype=pl.Int32, eager=True)),
-        pl.col("time").dt.epoch("us"),
+        on_the_clock(events.get_column("time"), plan.zone),
         (codes("category", plan.categories) + 1).fill_null(0),
         action=codes("action", plan.actions) if plan.actions else pl.lit(0, pl.Int32),
     )

@@ -8,7 +8,13 @@ import polars as pl
 
 from penchant.tables.source import Source
 from penchant.tables.times import UTC_TIME
-from penchant.training.history.events import EventLog, EventReader, counted, with_users_as_read
+from penchant.training.history.events import (
+    EventLog,
+    EventReader,
+    counted,
+    respelled,
+    with_users_as_read,
+)
 from penchant.training.history.planning import after_midnight
 from penchant.training.history.windows import Plan, history_frames
 from penchant.training.spark.pieces import SparkPieces
@@ -36,6 +42,8 @@ def spread_events(source: Source, reader: EventReader, read: SparkReader) -> Eve
     anonymous = sum(note.anonymous for note in notes)
     reader.check(source, times, anonymous)
     counts = pl.concat(note.counts for note in notes)
+    spellings = reader.spellings(counts)
+    counts = respelled(counts, spellings)
     cores = pieces.rdd.context.defaultParallelism
     ranges = max(cores, int(counts["len"].sum()) // _EVENTS_PER_RANGE)
     users = pl.concat(note.users for note in notes).sort()
@@ -44,7 +52,8 @@ def spread_events(source: Source, reader: EventReader, read: SparkReader) -> Eve
 
     def frames(plan: Plan, moments: Sequence[int], labelled: bool) -> Iterator[pl.DataFrame]:
         plan.features()  # It refuses names that clash, before any work.
-        by_range = pieces.rdd.flatMap(partial(_by_range, firsts)).partitionBy(ranges, int)
+        alike = pieces.map(lambda piece: (respelled(piece[0], spellings), piece[1]))
+        by_range = alike.rdd.flatMap(partial(_by_range, firsts)).partitionBy(ranges, int)
         tally = partial(_tally, user_types, ranges, plan, moments, labelled)
         partitions = ranges * -(-len(moments) // _MOMENTS_PER_PARTITION)
         ordered = by_range.mapPartitionsWithIndex(tally).repartitionAndSortWithinPartitions(
@@ -83,6 +92,7 @@ def _tally(
 ) -> Iterator[tuple[Place, pl.DataFrame]]:
     if parts := [events for _, events in pieces]:
         events = with_users_as_read(pl.concat(parts), user_types)
+        instants = list(map(plan.instant_of, moments))
         for turn, frame in enumerate(history_frames(events, plan, moments, labelled)):
-            moment = moments.index(frame["as_of"].dt.epoch("us")[0])
+            moment = instants.index(frame["as_of"].dt.epoch("us")[0])
             yield (moment * ranges + place, turn), frame

@@ -6,7 +6,6 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from penchant.errors import Invalid, Unavailable
@@ -54,12 +53,6 @@ def spark_session(master: str) -> Iterator[SparkSession]:
                 yield session
     except (Py4JError, PySparkException) as error:
         raise Unavailable(f"Spark failed: {_cause(str(error))}") from None
-
-
-def url_of(location: Path) -> str | None:
-    """The URL that was typed, if one was. As a path, `s3a://bucket` has lost a slash."""
-    url = re.fullmatch(r"(\w[\w+.-]+):/(.*)", str(location))
-    return url and f"{url[1]}://{'/' * (url[1] == 'file')}{url[2]}"
 
 
 def _start(master: str) -> SparkSession:

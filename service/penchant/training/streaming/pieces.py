@@ -73,6 +73,31 @@ class _OneByOne[Piece]:
         return (job() for job in self._jobs)
 
 
+class OnePiece[Piece](Pieces[Piece]):
+    """A table in memory. Work is done on it at once, and is free to use every core."""
+
+    def __init__(self, piece: Piece) -> None:
+        self._piece = piece
+
+    def map[Made](self, work: Callable[[Piece], Made]) -> OnePiece[Made]:
+        return OnePiece(work(self._piece))
+
+    def __iter__(self) -> Iterator[Piece]:
+        yield self._piece
+
+    def kept[Made](self, note: Callable[[Piece], Made]) -> tuple[Pieces[Piece], Iterator[Made]]:
+        return self, iter(self.map(note))
+
+    def reduce(self, join: Callable[[Any, Any], Any]) -> Piece:
+        return self._piece
+
+    def by_part[Made](self, work: Callable[[int, Iterable[Piece]], Made]) -> list[Made]:
+        return [work(0, self)]
+
+    def drop(self) -> None:
+        """It stores nothing but the piece itself."""
+
+
 class LocalPieces[Piece](Pieces[Piece]):
     """Made by a thread for each core, and kept on disk. `jobs` gives a job for each piece."""
 

@@ -1,187 +1,200 @@
-"""Two quick readings of a table, which settle its scaling, its bins and its split.
+"""Two quick readings of a table, which settle its scaling, its bins and its split."""
 
-They come to what `frozen_spec` and `hold_out` would, had the table been in memory.
-"""
-
-from functools import partial
+from collections.abc import Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from penchant.errors import Invalid
 from penchant.model.compiled import Flags, Floats, Integers
+from penchant.model.learning import UNLABELLED
 from penchant.model.spec import Spec
-from penchant.training.dataset import Dataset
-from penchant.training.evaluation.fingerprint import Fingerprint
-from penchant.training.evaluation.gate import clock_of, latest
+from penchant.training.dataset import Dataset, Key
+from penchant.training.evaluation.learned import Outline, clock_of, latest
 from penchant.training.evaluation.sample import Sample
 from penchant.training.fitting import scaling, splitting
+from penchant.training.fitting.geometry import unit_of
 from penchant.training.fitting.recipe import Recipe
-from penchant.training.fitting.scaling import Spread
-from penchant.training.fitting.splitting import Draw
+from penchant.training.fitting.scaling import Spread, Values
+from penchant.training.fitting.splitting import Split, Start
+from penchant.training.parallel import in_parallel
 from penchant.training.streaming.pieces import Pieces
 
-_TIME_STRIDE = 1024  # One in so many times is kept, to find roughly where the held-out rows start.
-
-Key = tuple[str, int]
-
-
-def key_of(piece: Dataset) -> Key:
-    """What tells a piece from the others, wherever it is read."""
-    return piece.table.places.file, int(piece.table.places.numbers[0])
-
-
-def _counted_stamps(piece: Dataset) -> Integers:
-    """The times of the rows that have a weight. A table without times has none."""
-    if piece.times is None:
-        return np.empty(0, np.int64)
-    stamps: Integers = piece.times.to_physical().to_numpy()[piece.weights > 0]
-    return stamps
-
-
-class Start(NamedTuple):
-    """What comes before a piece."""
-
-    rows: int
-    negatives: int
-
-
-class Split(NamedTuple):
-    """All that a piece needs to know of the others, to say which of its rows count how."""
-
-    starts: dict[Key, Start]
-    counted_rows: int  # Those that have a weight.
-    holdout: Draw
-    since: int | None  # The first held-out time, where the split is by time.
-    negatives: Draw
-
-    def held_out(self, piece: Dataset) -> Flags:
-        if self.since is None or piece.times is None:
-            rows = self.holdout.among(self.starts[key_of(piece)].rows, piece.table.size)
-        else:
-            rows = piece.times.to_physical().to_numpy() >= self.since
-        return rows & (piece.weights > 0)
-
-    def sampled(self, piece: Dataset) -> Floats:
-        if self.negatives.wanted == self.negatives.size:
-            return piece.weights
-        before = self.starts[key_of(piece)].negatives
-        return splitting.thinned(piece.table.labels, piece.weights, self.negatives, before)
+_TIME_STRIDE = 1024  # Times are summed up in runs of so many, to find roughly where to cut.
 
 
 class _Glance(NamedTuple):
     key: Key
-    fingerprint: Fingerprint
+    rows: int
+    skipped: int
+    partly_labelled: int
+    weight: float
     sample: Sample
     clock: str | None
+    until: int | None
     negatives: int
     positives: Flags
-    counted_rows: int
     spreads: list[Spread]
-    until: int | None
-    times: Integers  # Of the counted rows: one in each stride, in order, and then the last.
+    runs: tuple[Integers, Integers, Floats]  # The first time, last time and weight of each.
 
 
 class _Look(NamedTuple):
-    values: list[Floats]  # For each number, its part of the quantile sample.
-    earlier: int  # Rows before the times that might start the held-out rows.
-    times: Integers  # Those times and the first after them, over how often each occurs.
+    values: list[Values]  # For each number, its part of the quantile sample.
+    earlier: float  # The weight before the times that might start the held-out rows.
+    times: Integers  # Those times, and the first after them.
+    weights: Floats  # At each of them.
 
 
 class Survey:
+    """`numbers` are the features to describe, and `hashed` those to know the rows again by."""
+
     def __init__(
-        self, name: str, pieces: Pieces[Dataset], numbers: list[str], categories: tuple[str, ...]
+        self,
+        name: str,
+        pieces: Pieces[Dataset],
+        categories: tuple[str, ...],
+        numbers: Sequence[str] = (),
+        hashed: tuple[str, ...] | None = None,
     ) -> None:
-        self._pieces, self._numbers = pieces, numbers
+        self.pieces, self.categories, self._numbers = pieces, categories, numbers
         self._starts: dict[Key, Start] = {}
         self._values_before: dict[Key, Integers] = {}
         self._spreads = [Spread()] * len(numbers)
-        self.rows = self._counted_rows = self._negatives = 0
-        self.fingerprint, self.sample = Fingerprint(), Sample()
-        ends, times, positives = [], [], []
-        for one in pieces.map(partial(_glance, numbers, categories)):
+        self.rows = self.skipped = self.partly_labelled = self._negatives = 0
+        self.positives, self._weight = np.zeros(len(categories), np.bool_), 0.0
+        sample, ends, runs, self._clock = Sample(), [], [], None
+        for one in pieces.map(partial(_glance, numbers, categories, hashed)):
             self._starts[one.key] = Start(self.rows, self._negatives)
             self._values_before[one.key] = np.array([spread.size for spread in self._spreads])
-            self._spreads = list(map(Spread.joined, self._spreads, one.spreads, strict=False))
-            self.fingerprint, self.clock = self.fingerprint.then(one.fingerprint), one.clock
-            self.rows, self.sample = self.fingerprint.rows, self.sample.joined(one.sample)
-            self._negatives += one.negatives
-            self._counted_rows += one.counted_rows
+            self._spreads = list(map(Spread.joined, self._spreads, one.spreads, strict=True))
+            sample, self._clock = sample.joined(one.sample), one.clock
+            self.rows, self.skipped = self.rows + one.rows, self.skipped + one.skipped
+            self._weight, self._negatives = (
+                self._weight + one.weight,
+                self._negatives + one.negatives,
+            )
+            self.partly_labelled += one.partly_labelled
+            self.positives |= one.positives
             ends.append(one.until)
-            times.append(one.times)
-            positives.append(one.positives)
-        if not self._counted_rows:
-            lacks = "row with a label and a weight above 0" if self.rows else "rows"
+            runs.append(one.runs)
+        if not self.rows:
+            lacks = "row with a label and a weight above 0" if self.skipped else "rows"
             raise Invalid(f"{name} has no {lacks}")
-        self.positives: Flags = np.any(positives, axis=0)
-        self.until = max((end for end in ends if end is not None), default=None)
-        lasts = np.concatenate([own[-1:] for own in times])
-        strides = np.sort(np.concatenate([own[:-1] for own in times]))
-        self._times = np.append(strides, np.sort(lasts)[-1:])
+        self._samples = {hashed: sample}
+        self._until = max((end for end in ends if end is not None), default=None)
+        self._runs = [np.concatenate(side) for side in zip(*runs, strict=True)]
+        self.unit = unit_of(self._weight, self.rows)
+
+    @property
+    def outline(self) -> Outline:
+        return Outline(self.rows, self._until, self._clock, self._sample)
+
+    @property
+    def undivided(self) -> Split:
+        """With every row held out, as for `evaluate`."""
+        return Split(
+            self._starts, self.rows, None, None, splitting.negatives_draw(self._negatives, 1)
+        )
 
     def settle(self, spec: Spec, recipe: Recipe) -> tuple[Spec, Split]:
-        """The frozen spec, and the split."""
-        by_time = splitting.holdout_draw(self._counted_rows, recipe.holdout)
-        near = self._times_near(by_time)
+        """The spec with its scales and bins frozen, and the split."""
+        size = self._weight / self.unit
+        earlier = (size - splitting.held_out_count(size, recipe.holdout)) * self.unit
+        near = self._times_near(earlier) if recipe.holdout else None
         sizes = [0 if recipe.linear else spread.size for spread in self._spreads]
         look = partial(_look, self._numbers, sizes, self._values_before, near)
-        looks = list(self._pieces.map(look)) if any(sizes) or near else []
+        looks = list(self.pieces.map(look)) if any(sizes) or near else []
         described = {
-            name: (spread, np.concatenate([np.empty(0), *(one.values[at] for one in looks)]))
+            name: (spread, [one.values[at] for one in looks])
             for at, (name, spread) in enumerate(zip(self._numbers, self._spreads, strict=True))
         }
         since = None
         if near:
-            seen, uses = np.hstack([one.times for one in looks])
-            times, places = np.unique(seen, return_inverse=True)
-            counts = np.bincount(places, uses).astype(np.int64)
-            since = splitting.nearest_cut(by_time, times, counts, sum(one.earlier for one in looks))
-        negatives = splitting.negatives_draw(self._negatives, recipe.negatives)
-        frozen = scaling.frozen_from(spec, described, self.rows, recipe)
+            times, places = np.unique(np.hstack([one.times for one in looks]), return_inverse=True)
+            weights = np.bincount(places, np.hstack([one.weights for one in looks])).astype(float)
+            since = splitting.nearest_cut(earlier, times, weights, sum(o.earlier for o in looks))
         at_random = splitting.holdout_draw(self.rows, recipe.holdout)
-        return frozen, Split(self._starts, self._counted_rows, at_random, since, negatives)
+        negatives = splitting.negatives_draw(self._negatives, recipe.negatives)
+        frozen = scaling.frozen(spec, described, self.rows, self._weight, recipe)
+        return frozen, Split(self._starts, self.rows, at_random, since, negatives)
 
-    def _times_near(self, holdout: Draw) -> tuple[int, int] | None:
-        """Two times between which the first wanted row lies. Each piece blurs it by a stride."""
-        if not (holdout.wanted and len(self._times) and self._times[0] < self._times[-1]):
+    def since(self, split: Split) -> str | None:
+        """The first held-out time, where the split is by time."""
+        return None if split.since is None else splitting.spell_time(split.since, bool(self._clock))
+
+    def _sample(self, features: tuple[str, ...]) -> Sample:
+        if features not in self._samples:
+            categories = self.categories
+            parts = self.pieces.map(lambda piece: Sample.of(piece.table, categories, features))
+            self._samples[features] = reduce(Sample.joined, parts)
+        return self._samples[features]
+
+    def _times_near(self, earlier: float) -> tuple[int, int] | None:
+        """Two times between which the rows' weights add up to `earlier`. None without two times."""
+        firsts, lasts, weights = self._runs
+        if not len(firsts) or firsts.min() == lasts.max():
             return None
-        low = (holdout.size - holdout.wanted) // _TIME_STRIDE
-        high = min(low + len(self._starts), len(self._times) - 1)
-        return int(self._times[low]), int(self._times[high])
+
+        def reached(times: Integers) -> int:
+            order = np.argsort(times)
+            return int(
+                times[order][np.searchsorted(weights[order].cumsum()[:-1], earlier, "right")]
+            )
+
+        return reached(firsts), reached(lasts)
 
 
-def _glance(numbers: list[str], categories: tuple[str, ...], piece: Dataset) -> _Glance:
-    features, labels = piece.table.features, piece.table.labels
-    ordered = np.sort(_counted_stamps(piece))
+def _glance(
+    numbers: Sequence[str],
+    categories: tuple[str, ...],
+    hashed: tuple[str, ...] | None,
+    piece: Dataset,
+) -> _Glance:
+    times, weights = _in_time_order(piece)
+    firsts = np.arange(0, len(times), _TIME_STRIDE)
+    lasts = np.minimum(firsts + _TIME_STRIDE, len(times)) - 1
     return _Glance(
-        key_of(piece),
-        Fingerprint.of(piece.table, categories),
-        Sample.of(piece.table, categories),
+        piece.key,
+        piece.table.size,
+        piece.skipped,
+        int((piece.table.labels == UNLABELLED).any(axis=1).sum()),
+        float(piece.weights.sum()),
+        Sample() if hashed is None else Sample.of(piece.table, categories, hashed),
         clock_of(piece.times),
-        len(splitting.negative_rows(labels)),
-        (labels == 1).any(axis=0),
-        int(np.count_nonzero(piece.weights)),
-        [Spread.of(scaling.values_of(features.get_column(name))) for name in numbers],
-        latest(piece.times, piece.weights > 0),
-        np.concatenate([ordered[::_TIME_STRIDE], ordered[-1:]]),
+        latest(piece.times),
+        len(splitting.negative_rows(piece.table.labels)),
+        (piece.table.labels == 1).any(axis=0),
+        list(in_parallel(lambda name: Spread.of(Values.of(piece, name)), numbers)),
+        (times[firsts], times[lasts], np.add.reduceat(weights, firsts)),
     )
 
 
 def _look(
-    numbers: list[str],
+    numbers: Sequence[str],
     sizes: list[int],
     before: dict[Key, Integers],
     near: tuple[int, int] | None,
     piece: Dataset,
 ) -> _Look:
-    values = []
-    for name, size, first in zip(numbers, sizes, before[key_of(piece)], strict=True):
-        cells, places = piece.table.features.get_column(name), scaling.quantile_sample(size)
-        cells = cells.drop_nulls()
-        start, end = np.searchsorted(places, [first, first + len(cells)])
-        values.append(scaling.values_of(cells.gather(places[start:end] - first)))
+    def sampled(at: int) -> Values:
+        places = scaling.quantile_sample(sizes[at]) - before[piece.key][at]
+        return Values.of(piece, numbers[at], places)
+
+    values = list(in_parallel(sampled, range(len(numbers))))
     if near is None:
-        return _Look(values, 0, np.empty((2, 0), np.int64))
-    times = np.array(np.unique(_counted_stamps(piece), return_counts=True))
-    start, end = np.searchsorted(times[0], [near[0], near[1] + 1])
-    return _Look(values, int(times[1, :start].sum()), times[:, start : end + 1].copy())
+        return _Look(values, 0, np.empty(0, np.int64), np.empty(0))
+    times, weights = _in_time_order(piece)
+    times, firsts = np.unique(times, return_index=True)
+    weights = np.add.reduceat(weights, firsts)
+    start, end = np.searchsorted(times, [near[0], near[1] + 1])
+    own = slice(start, end + 1)
+    return _Look(values, float(weights[:start].sum()), times[own].copy(), weights[own].copy())
+
+
+def _in_time_order(piece: Dataset) -> tuple[Integers, Floats]:
+    """The rows' times and weights. A table without times has none of either."""
+    if (stamps := piece.stamps) is None:
+        return np.empty(0, np.int64), np.empty(0)
+    order = np.argsort(stamps, kind="stable")
+    return stamps[order], piece.weights[order]

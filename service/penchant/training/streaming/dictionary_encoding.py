@@ -15,7 +15,7 @@ _COLOURS = 256
 _SLOT_BITS = 10
 
 
-class Squeezed(NamedTuple):
+class Compressed(NamedTuple):
     codes: Bytes  # Of the columns in `narrow`.
     palettes: Indices  # A row for each of those, with the bits of each float.
     narrow: Integers
@@ -28,29 +28,20 @@ class Squeezed(NamedTuple):
     def design(self) -> Design:
         bits = np.empty((len(self.codes), len(self.narrow) + len(self.wide)), np.int32)
         _expand(self.codes, self.palettes, self.narrow, self.others, self.wide, bits)
-        return self.sparse_half()._replace(numbers=bits.view(np.float32))
-
-    def sparse_half(self) -> Design:
-        """The design without its numbers."""
         starts = np.zeros(len(self.lengths) + 1, np.int64)
         np.cumsum(self.lengths, out=starts[1:])
-        numbers = np.empty((len(self.lengths), 0), np.float32)
-        return Design(numbers, starts, self.tokens.astype(np.int32), self.token_columns)
-
-    def take(self, rows: Integers, sparse_half: Design) -> Squeezed:
-        """The numbers of these rows, with the tokens that are given for them."""
-        codes, others = self.codes.take(rows, axis=0), self.others.take(rows, axis=0)
-        return Squeezed(codes, self.palettes, self.narrow, others, self.wide, *_tokens(sparse_half))
+        tokens = self.tokens.astype(np.int32)
+        return Design(bits.view(np.float32), starts, tokens, self.token_columns)
 
 
-def squeeze(design: Design) -> Squeezed:
+def compress(design: Design) -> Compressed:
     bits = design.numbers.view(np.int32)
     codes, sizes = np.empty(bits.shape, np.uint8), np.zeros(bits.shape[1], np.int64)
     palettes = np.zeros((bits.shape[1], _COLOURS), np.int32)
     _code(bits, np.full((bits.shape[1], 2**_SLOT_BITS), -1, np.int16), palettes, sizes, codes)
     narrow, wide = np.flatnonzero(sizes <= _COLOURS), np.flatnonzero(sizes > _COLOURS)
     codes = codes.take(narrow, axis=1) if len(wide) else codes
-    return Squeezed(
+    return Compressed(
         codes, palettes[narrow], narrow, bits.take(wide, axis=1), wide, *_tokens(design)
     )
 
@@ -59,7 +50,7 @@ def _tokens(design: Design) -> tuple[NDArray[Any], NDArray[Any], int]:
     lengths, columns = np.diff(design.starts), design.token_columns
     return (
         lengths.astype(np.min_scalar_type(lengths.max(initial=0))),
-        design.tokens.astype(np.min_scalar_type(columns)),
+        design.tokens[: design.starts[-1]].astype(np.min_scalar_type(columns)),
         columns,
     )
 

@@ -3,7 +3,7 @@ from datetime import date
 import polars as pl
 import pytest
 
-from penchant.tables import delimited
+from penchant.tables.formats import text
 from tests.training.simulated import saved, shoppers
 
 ROWS = shoppers(2000).with_columns(row_id=pl.int_range(2000))  # It can be learned by heart.
@@ -12,7 +12,7 @@ SHUFFLED = ROWS.sample(fraction=1, shuffle=True, seed=0)
 
 @pytest.fixture
 def run(penchant, tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 20_000)
 
     def run(command, frame, *flags, file="rows.csv"):
         return penchant(command, "shop", saved(frame, tmp_path / file), *flags)
@@ -21,22 +21,33 @@ def run(penchant, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("flags", [(), ("--memory", 0)], ids=["in memory", "streamed"])
-@pytest.mark.parametrize(
-    ("first", "frame"),
-    [("replay", ROWS), ("train", SHUFFLED), ("train", ROWS.drop("label_film"))],
-    ids=["replayed", "shuffled", "a label fewer"],
-)
-def test_a_better_version_beats_one_that_knows_the_rows(run, first, frame, flags):
-    run(first, ROWS, "--drop", "price", *["--l2", 0.01] * (first == "train"))
+def test_a_better_version_beats_one_that_knows_the_same_rows_by_heart(run, flags):
+    run("train", ROWS, "--drop", "price", "--l2", 0.01)
     better = "--numbers", "price", "--drop", "row_id", "--promote", "--json"
-    assert run("train", frame, *better, *flags, file="rows.parquet").json["released"]
+    assert run("train", ROWS, *better, *flags, file="rows.parquet").json["released"]
 
 
-def test_a_refusal_says_whether_the_comparison_was_fair(run):
-    run("train", ROWS)
-    worse = "--drop", "price", "--promote"
-    assert "is worse than live version 1" in run("train", ROWS.drop("label_film"), *worse).err
-    assert "no fair comparison with live version 1" in run("train", SHUFFLED, *worse).err
+@pytest.mark.parametrize("first", ["train", "replay"])
+def test_with_other_rows_held_out_the_live_version_scores_those_it_knows(run, first):
+    rows = SHUFFLED.drop("row_id")
+    run(first, ROWS.drop("row_id"), "--drop", "price")
+    assert "is worse than live version 1" in run("train", rows, "--l2", 1e6, "--promote").err
+    assert run("train", rows, "--numbers", "price", "--promote", "--json").json["released"]
+
+
+def test_rows_older_than_the_live_versions_last_release_nothing(run):
+    """The old world fits the old rows better, which says nothing of today."""
+    old, new = (shoppers(2000, day, shift=2 * day).with_columns(as_of=day) for day in (0, 1))
+    run("train", new)
+    assert "live version 1 has learned these rows" in run("train", old, "--promote").err
+
+
+def test_a_few_lucky_rows_release_nothing(run):
+    """On rows without a positive, a model that knows nothing and says no would always win."""
+    run("train", shoppers(4000))
+    unclicked = shoppers(2000, seed=1).with_columns(label_food=0, label_film=0)
+    assert "400 held-out rows are too few" in run("train", unclicked, "--promote").err
+    assert all(run("train", shoppers(100, seed), "--promote").code for seed in range(1, 9))
 
 
 def test_replay_and_evaluate_know_each_file_that_was_learned(run):
@@ -165,7 +176,7 @@ def test_a_version_does_not_win_by_keeping_a_feature_from_the_live_one(run, flag
     assert run("train", shoppers(30_000, seed=2).drop("price"), "--promote", *flags).code == 0
 
 
-def test_evaluate_needs_the_features_that_only_the_live_version_uses(run, penchant, tmp_path):
+def test_evaluate_needs_the_features_that_the_live_version_uses(run, penchant, tmp_path):
     def promote(version, frame):
         file = saved(frame, tmp_path / "later.csv")
         return penchant("evaluate", f"shop@{version}", file, "--promote")
@@ -176,13 +187,14 @@ def test_evaluate_needs_the_features_that_only_the_live_version_uses(run, pencha
     later = shoppers(6000, seed=2)
     assert "live version 1 uses 'price'" in promote(2, later.drop("price")).err
     assert "is worse than live version 1" in promote(2, later).err
-    assert "Released" in promote(3, later.drop("price")).out
+    assert "live version 1 uses 'price'" in promote(3, later.drop("price")).err
+    assert "Released" in promote(3, later).out
 
 
-def test_sparse_rows_need_not_have_every_feature(run, penchant, tmp_path):
-    run("train", shoppers(300).with_columns(coupon=pl.when(pl.int_range(300) < 5).then(True)))
-    shoppers(6000, seed=1).write_ndjson(file := tmp_path / "rows.jsonl")
-    assert penchant("train", "shop", file, "--promote").code == 0
+def test_no_format_excuses_a_missing_feature(run, penchant, tmp_path):
+    run("train", shoppers(300))
+    shoppers(6000, seed=1).drop("price").write_ndjson(file := tmp_path / "rows.jsonl")
+    assert "live version 1 uses 'price'" in penchant("train", "shop", file, "--promote").err
 
 
 @pytest.mark.parametrize("flags", [(), ("--memory", 0)], ids=["in memory", "streamed"])
