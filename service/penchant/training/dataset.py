@@ -51,6 +51,16 @@ class Dataset(NamedTuple):
         return self._replace(table=self.table.only(rows), weights=self.weights[rows], times=times)
 
 
+def numbers_in(cells: pl.Series) -> pl.Series:
+    """A number that is not strict may hold text, which is a token and counts as a gap here."""
+    if cells.dtype.is_nested():
+        raise Invalid(f"{cells.name!r} is a number, but has lists; name it in --tokens or --drop")
+    if cells.dtype != pl.String:
+        return cells
+    numbers = cells.cast(pl.Float64, strict=False)
+    return numbers.set(~numbers.is_finite().fill_null(False), None)
+
+
 def predict_table(scorer: Scorer, table: Batch, rows: Integers) -> Floats:
     """Probabilities for these rows, a piece at a time on every core."""
 

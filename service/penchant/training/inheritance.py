@@ -95,7 +95,7 @@ def inherited_spec(released: Spec, source: Source, choices: Choices) -> Spec:
             categories = released.categories
     flagged = {fold(name) for name in (*choices.tokens, *choices.numbers)}
     features = {
-        name: Feature(feature.kind)
+        name: Feature(feature.kind, strict=feature.strict)
         for name, feature in released.features.items()
         if fold(name) not in flagged
     }

@@ -1,17 +1,19 @@
 """Where a fit starts: what flags, a spec file and the released version say about a file."""
 
+import contextlib
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from penchant.errors import Invalid, suggestion
-from penchant.model.model import Scorer
+from penchant.errors import Invalid, Unreadable, suggestion
+from penchant.model.model import Model
 from penchant.model.spec import Feature, Spec
 from penchant.registry.registry import Registry
 from penchant.registry.releasing import categories_of
 from penchant.tables.examples import Choices, Examples
 from penchant.tables.source import Source, find_name, listing
 from penchant.training import inheritance
+from penchant.training.met_online import met_online
 
 
 class Start:
@@ -27,20 +29,25 @@ class Start:
         crosses: Sequence[Sequence[str]],
     ) -> None:
         self.notes: list[str] = []
-        release = models.newest_release(name)
+        self.release = release = models.newest_release(name)
         self._crosses, self.thresholds = crosses, release.policy.thresholds if release else {}
         self._released = categories_of(models, name, release) if release else ()
         self._inherits = release is not None and declared is None
         self._spec = declared or Spec(())
         outcomes, choices, remembered = self._spec.categories, asked, Choices()
         live = None
+        ids: list[str] = []
         if release:
             remembered = inheritance.remembered_by(models.manifest(name, release.version))
             if self._inherits:
                 choices = inheritance.with_labels(asked, remembered, source)
                 outcomes = self._released
-                live = models.load(f"{name}@{release.version}", Scorer).model
-                released = replace(live.spec, categories=outcomes, features=live.encoder.features())
+                live = models.load(f"{name}@{release.version}", Model).model
+                kinds = live.encoder.features()
+                with contextlib.suppress(Unreadable):  # A new version is the cure for that.
+                    live = models.load_line(name, release.arms[0], Model).model
+                met, ids = met_online(live, kinds, source)
+                released = replace(live.spec, categories=outcomes, features=kinds | met)
                 self._spec = inheritance.inherited_spec(released, source, choices)
             own = declared.features if declared else {}
             features = [feature for feature in own if own[feature].kind != "ignored"]
@@ -56,6 +63,11 @@ class Start:
             outcomes=outcomes,
             model=live,
         )
+        if ids := [one for one in ids if one in self._spec.features]:
+            self.notes.append(
+                f"The live model learned the integers in {listing(ids)} as ids, so they were read "
+                "as tokens; --numbers changes that."
+            )
         if weight := self.examples.choices.weight:  # Files that lack it, as an archive's do, get 1.
             source.weight = source.column(weight, "--weight")
         # To remember. A fit to `label_*` columns, as in the archive, must not forget `y=no`.

@@ -13,6 +13,7 @@ from penchant.model.encoder import Encoder
 from penchant.model.forest import ABSENT_CODE, Input
 from penchant.model.spec import Spec
 from penchant.tables.batch import Batch
+from penchant.training.dataset import numbers_in
 from penchant.training.fitting.design import Design
 from penchant.training.fitting.vocabulary import Vocabulary, draft
 
@@ -41,7 +42,7 @@ def input_matrix(spec: Spec, table: Batch, inputs: Sequence[Input]) -> Floats:
     for column, (name, tokens) in enumerate((one.feature, one.tokens) for one in inputs):
         places |= {(name, token): (column, code) for code, token in enumerate(tokens, start=1)}
         if not tokens:
-            numbers = table.features.get_column(name).to_numpy()
+            numbers = numbers_in(table.features.get_column(name)).to_numpy()
             matrix[:, column] = np.clip(numbers, -limits.LARGEST_NUMBER, limits.LARGEST_NUMBER)
     if places and (encoded := _encoded_tokens(spec, table, np.ones(table.size))):
         vocabulary, design = encoded

@@ -12,7 +12,7 @@ from penchant import limits
 from penchant.errors import Invalid
 from penchant.model.compiled import Floats, Integers
 from penchant.model.spec import Feature, Spec
-from penchant.training.dataset import Dataset
+from penchant.training.dataset import Dataset, numbers_in
 from penchant.training.fitting.geometry import unit_of
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.parallel import in_parallel
@@ -33,7 +33,7 @@ class Values(NamedTuple):
         """With rising `places` among those rows, only the ones that lie in this piece."""
         if (cells := piece.table.features.get_column(name, default=None)) is None:
             return cls(np.empty(0), np.empty(0))
-        weights = piece.weights
+        cells, weights = numbers_in(cells), piece.weights
         if cells.has_nulls():
             cells, weights = cells.drop_nulls(), weights[cells.is_not_null().to_numpy()]
         if places is not None:

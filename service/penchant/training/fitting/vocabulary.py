@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from penchant.errors import Invalid
+from penchant.model.columns import KIND, NUMBER
 from penchant.model.compiled import Bytes, Floats, Indices, Integers, Tensors, long_kernel
 from penchant.model.encoder import Encoder
 from penchant.model.model import Term
