@@ -93,6 +93,7 @@ def test_serving_the_top_three_never_leads_to_a_worse_canary(penchant, tmp_path,
 
 def test_what_was_learned_online_is_not_thrown_away(penchant, tmp_path, running):
     old = saved(shoppers(2000), tmp_path / "old.csv")
+    more = saved(shoppers(9000, seed=4), tmp_path / "more.csv")
     dated = saved(shoppers(9000, 1).with_columns(as_of=date(2026, 1, 1)), tmp_path / "dated.csv")
     penchant("train", "shop", old)
     service = running(Service(penchant.folder, "serve")).wait_until()
@@ -105,11 +106,11 @@ def test_what_was_learned_online_is_not_thrown_away(penchant, tmp_path, running)
     assert service.stop() == 0
 
     def refusals():
-        return [penchant("train", "shop", file, "--promote").err for file in (old, dated)]
+        return [penchant("train", "shop", file, "--promote").err for file in (old, more, dated)]
 
-    assert all("has been learning online since" in refusal for refusal in refusals())
+    assert all("has been learning online" in refusal for refusal in refusals())
     assert penchant("rollback", "shop", "--to", "0s").code == 0
-    assert all("has been learning online since" in refusal for refusal in refusals())
+    assert all("has been learning online" in refusal for refusal in refusals())
     recent = shoppers(9000, seed=3, shift=4).with_columns(as_of=datetime.now(UTC))
     assert penchant("train", "shop", saved(recent, dated), "--promote", "--json").json["released"]
 

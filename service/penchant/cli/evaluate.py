@@ -60,7 +60,8 @@ def evaluate(
     models, room = Registry(registry), memory_allowed(memory)
     loaded = models.load(reference, Model)
     name, model, version = loaded.name, loaded.model, loaded.version
-    is_released, objection = models.release(name).version == version, None
+    release = models.release(name)
+    is_released, objection = release.version == version, None
     rivals = [models.load(name, Scorer).model] if promote and not (is_released or force) else []
 
     asked, stage = (
@@ -76,7 +77,8 @@ def evaluate(
             Path(report_file), str(loaded), about, model, found.predictions, figures, notes
         )
     if promote and not is_released:
-        objection = roll_out(models, name, version, model, None if force else found.objection)
+        check = None if force else found.objection
+        objection = roll_out(models, name, release, version, model, check)
         if is_released := not objection:
             notes.append(f"Released {name} version {version}.")
     facts = {"name": name, "version": version, "revision": loaded.revision}

@@ -188,7 +188,7 @@ def train(
     outcome, facts = str(saved), {**saved._asdict(), "canary": None}
     if (promote or share) and not saved.released:
         check = None if force else trained.objection
-        if objection := roll_out(models, name, saved.version, model, check, share):
+        if objection := roll_out(models, name, start.release, saved.version, model, check, share):
             outcome = f"Saved {name} version {saved.version}, which serves nobody"
             outcome += f": {objection}." if refusal_ok else "."
         elif share:

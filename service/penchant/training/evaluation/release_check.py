@@ -5,14 +5,13 @@ Every doubt goes to the live model, since refusing a version loses nothing.
 
 import statistics
 from collections.abc import Callable, Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import rel_entr, stdtrit
 
 from penchant.errors import Invalid
-from penchant.model.compiled import Flags, Floats
+from penchant.model.compiled import Bytes, Flags, Floats, Integers
 from penchant.model.learning import SOURCE, UNLABELLED
 from penchant.model.model import Model, Scorer
 from penchant.registry.records import Release
@@ -20,14 +19,15 @@ from penchant.registry.registry import Registry
 from penchant.tables.source import listing
 from penchant.training.evaluation.learned import Learned, Outline, learned_by, overlap
 from penchant.training.evaluation.measures import Predictions
+from penchant.training.evaluation.paired_losses import PairedLosses
 from penchant.training.streaming.scoring import Scored
 
 _TOLERANCE = 0.001  # Two solvers of one objective can differ by less than this.
-_RULED_OUT, _CONFIDENCE = 0.02, 0.95  # The rows must be enough to rule out this much more loss.
+_RULED_OUT = 0.02  # The rows must be enough to rule out this much more loss.
 _FEWEST_LABELS = 10  # Of each kind. With fewer, a confidence bound cannot be trusted.
-_UNSHOWN_SHARE = 0.25  # What categories without a label count for, beside those with one.
+_FEWEST_NEWEST = 50  # Rows, for a look at the newest ones alone.
+_RECENT = timedelta(days=14)  # Older rows say little of a model that has gone on learning.
 _RESIDUE = 1e-12  # Rounding leaves less than this in the weight of a column without values.
-_SUREST = 1e-15
 _CURE = "`evaluate --promote` on newer rows would settle it"
 
 
@@ -37,18 +37,18 @@ class Live(NamedTuple):
     version: int
     model: Model
     learned: Learned | None
-    online_since: datetime | None  # None if it has learned nothing since it was trained.
+    since: datetime | None  # If it has learned online, only rows from then on can judge it.
 
     @classmethod
     def of(cls, models: Registry, name: str, release: Release) -> Live:
         loaded, manifest = models.load(name, Model), models.manifest(name, release.version)
         since = None
-        if loaded.revision:
-            began, line = release, release.arms[0].line
+        if saved := models.checkpoints(name).of_line(line := release.arms[0].line):
+            began = release
             while began.number > 1 and _has_line(models.release(name, began.number - 1), line):
                 began = models.release(name, began.number - 1)
-            since = began.created
-        elif "as checkpointed at" in manifest.origin:  # Rolled back to, or replayed on, one.
+            since = max(began.created, saved[-1].created - _RECENT) if loaded.revision else None
+        if not since and "as checkpointed at" in manifest.origin:  # Rolled back or replayed.
             since = manifest.created
         return cls(release.version, loaded.model, learned_by(manifest), since)
 
@@ -81,13 +81,14 @@ def objection(
     fresh = unseen & ~known.covers(places, stamps)
     recorded = _recorded_losses(learned, live.learned)
     withheld = sorted(_with_weights(live.model) - {*evidence.valued})
-    if live.online_since:
-        if stamps is not None and evidence.table.clock is None:
-            fresh &= stamps >= live.online_since.timestamp() * 1e6
-        if not fresh.any() or _same_rows(evidence, live.learned):
+    if live.since:
+        dates = None if evidence.table.clock else stamps
+        fresh &= False if dates is None else dates >= live.since.timestamp() * 1e6
+        if not fresh.any():
             return (
-                f"{live} has been learning online since {live.online_since:%Y-%m-%d %H:%M} UTC, "
-                "and no held-out row is that recent; train on its archive too"
+                f"{live} has been learning online, so only rows with an as_of from "
+                f"{live.since:%Y-%m-%d %H:%M} UTC on can judge it, and none is held out; "
+                "train on its archive too (--archive), or try this version as a shadow"
             )
     elif recorded and (withheld or not fresh.any()):
         return _if_worse(live, *recorded)
@@ -100,9 +101,8 @@ def objection(
         theirs = evidence.score(live.model).probabilities[fresh]
     except Invalid as error:
         return f"the live version cannot score these rows for a comparison ({error})"
-    found = _compared(
-        live, evidence.predictions.only(fresh), theirs, learned.partly_labelled if learned else 1
-    )
+    ours, doubt = evidence.predictions.only(fresh), learned.partly_labelled if learned else 1
+    found = _compared(live, ours, theirs, None if stamps is None else stamps[fresh], doubt)
     if withheld and not found:
         return (
             f"{live} uses {listing(withheld)}, for which no value was read, so it could not show "
@@ -111,68 +111,50 @@ def objection(
     return found
 
 
-def _compared(live: Live, ours: Predictions, theirs: Floats, doubt: float) -> str | None:
-    """By log loss. Where a category has no label, the live model's probability stands for one.
-
-    An archive labels only what was shown, so it cannot otherwise tell of the harm done elsewhere.
-    `doubt` is the share of such rows among those that the new version learned from.
-    """
+def _compared(
+    live: Live, ours: Predictions, theirs: Floats, stamps: Integers | None, doubt: float
+) -> str | None:
     shared = [name for name in ours.categories if name in live.model.categories]
     own = [ours.categories.index(name) for name in shared]
-    labels, weights = ours.labels[:, own], ours.weights / ours.weights.sum()
-    is_labelled = labels != UNLABELLED
-    labelled, unlabelled = weights @ is_labelled.sum(axis=1), weights @ (~is_labelled).sum(axis=1)
-    if not labelled:
+    labels, theirs = ours.labels[:, own], theirs[:, list(map(live.model.categories.index, shared))]
+    if (labels == UNLABELLED).all():
         return f"it has no held-out labels in common with {live}"
-    q = theirs[:, [live.model.categories.index(name) for name in shared]]
-    p, q = (one.clip(_SUREST, 1 - _SUREST) for one in (ours.probabilities[:, own], q))
-    truth = np.where(is_labelled, labels, q)
-    counts = np.where(is_labelled, 1, doubt * min(1, _UNSHOWN_SHARE * labelled / (unlabelled or 1)))
-    losses, live_losses = (
-        ((rel_entr(truth, one) + rel_entr(1 - truth, 1 - one)) * counts).sum(axis=1) / labelled
-        for one in (p, q)
-    )
-    loss, live_loss = float(weights @ losses), float(weights @ live_losses)
-    if worse := _if_worse(live, loss, live_loss, ours.rows):
-        return worse + " (it is charged for differing where nothing was shown)" * bool(unlabelled)
-    is_scant = min(np.count_nonzero(labels == side) for side in (0, 1)) < _FEWEST_LABELS
-    if is_scant or _upper_bound(losses - live_losses, weights) > _RULED_OUT * live_loss:
+    losses = PairedLosses.of(ours.probabilities[:, own], theirs, labels, ours.weights, doubt)
+    if worse := _if_worse(live, *losses.means(), f"{ours.rows:,} held-out rows"):
+        is_partial = bool((labels == UNLABELLED).any())
+        return worse + " (it is charged for differing where nothing was shown)" * is_partial
+    if _is_scant(labels) or losses.excess()[1] > _RULED_OUT:
         return f"{ours.rows:,} held-out rows are too few to show that it is as good as {live}"
+    # A mean over weeks would hide a change of yesterday's, which only the live model has followed.
+    rows = np.argsort(stamps, kind="stable") if live.since and stamps is not None else np.arange(0)
+    while len(rows := rows[len(rows) * 3 // 4 :]) >= _FEWEST_NEWEST:
+        if not _is_scant(labels[rows]) and (newest := losses.take(rows)).excess()[0] > _TOLERANCE:
+            return _if_worse(live, *newest.means(), f"the newest {len(rows):,} rows")
     return None
 
 
-def _upper_bound(values: Floats, weights: Floats) -> float:
-    """Of their mean, by Student's t. The weights add up to 1."""
-    mean, freedom = weights @ values, 1 / (weights @ weights) - 1
-    if freedom < 1:
-        return np.inf
-    variance = weights**2 @ (values - mean) ** 2 * (1 + 1 / freedom)
-    return float(mean + stdtrit(freedom, _CONFIDENCE) * np.sqrt(variance))
+def _is_scant(labels: Bytes) -> bool:
+    return any(np.count_nonzero(labels == side) < _FEWEST_LABELS for side in (0, 1))
 
 
-def _if_worse(live: Live, loss: float, live_loss: float, rows: int) -> str | None:
+def _if_worse(live: Live, loss: float, live_loss: float, rows: str) -> str | None:
     if loss <= (1 + _TOLERANCE) * live_loss:
         return None
     return (
-        f"it is worse than {live}, with a log loss of {loss:.5g} against {live_loss:.5g} "
-        f"on {rows:,} held-out rows"
+        f"it is worse than {live}, with a log loss of {loss:.5g} against {live_loss:.5g} on {rows}"
     )
 
 
 def _recorded_losses(
     ours: Learned | None, theirs: Learned | None
-) -> tuple[float, float, int] | None:
-    """Each one's loss and the number of rows, if `train` held out the same rows for both."""
+) -> tuple[float, float, str] | None:
+    """Each one's loss and on which rows, if `train` held out the same rows for both."""
     if not (ours and theirs and ours.held_out == theirs.held_out):
         return None
     if not ours.log_losses or ours.log_losses.keys() != theirs.log_losses.keys():
         return None
     losses = (statistics.fmean(one.log_losses.values()) for one in (ours, theirs))
-    return next(losses), next(losses), ours.held_out_rows
-
-
-def _same_rows(evidence: Evidence, learned: Learned | None) -> bool:
-    return learned is not None and learned.held_out == evidence.predictions.checksum()
+    return next(losses), next(losses), f"{ours.held_out_rows:,} held-out rows"
 
 
 def _has_line(release: Release, line: str) -> bool:
