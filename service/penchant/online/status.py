@@ -122,8 +122,8 @@ def learning_state(follower: Follower, serving: Serving) -> State:
 
 
 def feed_state(release: Release, guard: Guard) -> State:
-    if release.window and guard.awaits_first_click:
-        return "no_clicks_yet"
+    if release.window and guard.awaits_clicks:
+        return "clicks_stopped" if guard.remembered else "no_clicks_yet"
     return "clicks_stopped" if release.window and ALL in guard.silent else "learning"
 
 

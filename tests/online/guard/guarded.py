@@ -51,17 +51,18 @@ class GuardedShop:
         for entry in self._journal:
             self.fold.join.restore(unseal(entry, Memory))
 
+    def show(self, count, appetite):
+        block = self.traffic.serve(self.now, count, self.model, "line", WINDOW, appetite)
+        self._waiting.append(((self.now, 0), seal(block)))
+        served = probabilities(self.model, self.traffic.categories).mean()
+        true = appetite * self.traffic.rates.mean()
+        self._served.append(((self.now - START) / WINDOW, count * served, count * true))
+
     def run(self, windows, appetite=lambda time: 1.0, crowd=lambda time: 1.0):
         for _ in range(math.ceil(windows * WINDOW / self._step)):
             time = (self.now - START) / WINDOW
             if count := self.traffic.random.poisson(self._per_block * crowd(time)):
-                block = self.traffic.serve(
-                    self.now, count, self.model, "line", WINDOW, appetite(time)
-                )
-                self._waiting.append(((self.now, 0), seal(block)))
-                true = appetite(time) * self.traffic.rates.mean()
-                served = probabilities(self.model, self.traffic.categories).mean()
-                self._served.append((time, count * served, count * true))
+                self.show(count, appetite(time))
             self.now += self._step
             self._advance()
         return self

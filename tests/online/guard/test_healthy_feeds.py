@@ -44,6 +44,19 @@ def test_a_pause_in_delivery_that_loses_nothing_skips_nothing():
     assert_untouched(shop.run(8))
 
 
+@pytest.mark.parametrize("clicked", [1, 8])
+def test_real_traffic_is_learned_after_a_developer_clicked_on_everything(clicked):
+    shop = GuardedShop(0, 0.005, 100)
+    shop.show(clicked, appetite=1000)
+    assert_untouched(shop.run(1.5, crowd=lambda _: 0).run(5))
+
+
+def test_real_traffic_is_learned_in_the_end_after_a_load_test_that_clicked_on_everything():
+    shop = GuardedShop(0, 0.005, 60, blocks=10)
+    shop.show(200, appetite=1000)
+    assert shop.run(16).seen()[-1].mean() == pytest.approx(0.005, rel=0.5)
+
+
 def test_a_new_model_that_serves_a_hundred_times_the_truth_raises_nothing():
     assert_untouched(GuardedShop(0, 0.005, 100).run(5))
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.online.guard.guarded import GuardedShop
-from tests.simulation.traffic import CATEGORIES
+from tests.online.guard.guarded import START, WINDOW, GuardedShop
+from tests.simulation.traffic import CATEGORIES, Fault
 
 EVERYTHING = "all categories"
 
@@ -79,7 +79,7 @@ def test_a_category_that_stays_silent_for_ten_windows_is_the_truth():
     assert shop.fold.progress.guard.silent == []
 
 
-def test_a_dead_feed_is_never_the_truth():
+def test_a_few_stray_clicks_do_not_make_a_dead_feed_the_truth():
     shop = GuardedShop(0, 0.2, 200, blocks=5)
     shop.fault(4, 100, share=0.995)
     assert shop.run(60).seen()[-1].mean() > 0.15
@@ -95,6 +95,16 @@ def test_a_new_model_waits_for_its_tracking_to_work(delay, kind):
     assert shop.state == "no_clicks_yet"
     assert lowest(shop.run(4), 6.5).min() > 0.1
     assert shop.seen()[-1].mean() == pytest.approx(0.2, rel=0.2)
+
+
+@pytest.mark.parametrize("clicks", [1, 5, 20])
+def test_a_model_with_a_handful_of_clicks_is_guarded_too(clicks):
+    shop = GuardedShop(0, 0.2, 200)
+    shop.traffic.faults.append(Fault(START + WINDOW * (clicks + 2) / 200, START + 6 * WINDOW))
+    assert shop.run(5).seen()[-1].mean() > 0.03
+    assert shop.state == "clicks_stopped"
+    assert lowest(shop.run(4), 7.5).min() > 0.1
+    assert shop.state == "learning"
 
 
 def test_a_lost_batch_is_an_outage():

@@ -56,6 +56,10 @@ class Detector:
         self._work = np.zeros((2, CELLS))
         self._found = np.zeros((_FINDINGS_PER_RUN * len(self._runs), FINDING_COLUMNS))
 
+    @property
+    def clicks_remembered(self) -> float:
+        return float(self._history[0, TOTAL, CLICKS])
+
     def evidence(self, settled: SettledBlock) -> Evidence:
         served, categories = settled.block.categories, self.subjects[1:]
         if served not in self._columns:
@@ -127,6 +131,8 @@ class Detector:
 
     def forget(self, subject: str) -> None:
         """Expect nothing of it until it has shown its new rate."""
+        guard = self._guard
+        guard.lost = [one for one in guard.lost if subject not in (ALL, one.subject)]
         if subject == ALL:
             for array in (self._history, self._arrived, self._cells, self._runs):
                 array[:] = 0

@@ -19,7 +19,9 @@ _DELAY_BINS = 80
 ARRIVED, CLUMPED = _DELAY_BINS, _DELAY_BINS + 1
 
 _REMEMBERED_CLICKS, _REMEMBERED_WINDOWS = 300, 2  # History fades no faster than either.
-_DOUBT = 5  # After n clicks, only n / (n + 5) of their rate is counted on.
+# Among many categories, some rate is always overstated by chance. So none counts before ten clicks,
+# and after n clicks only n / (n + 5) of it does.
+_CLICKS_FOR_A_CATEGORY, _DOUBT = 10, 5
 _EXPONENT_OF_A_HALF, _MANTISSA_BITS = 1022, 52
 
 
@@ -55,7 +57,7 @@ def expect(history: Floats, tally: Floats, expected: Floats) -> None:
     for subject in range(len(tally)):
         expected[subject] = 0.0
         clicks = history[subject, TOTAL, CLICKS]
-        if not clicks:
+        if not clicks or (subject and clicks < _CLICKS_FOR_A_CATEGORY):
             continue
         usual, twice_served = clicks / history[subject, TOTAL, LABELS], 3.0
         for octave in range(OCTAVES):
@@ -63,7 +65,8 @@ def expect(history: Floats, tally: Floats, expected: Floats) -> None:
             past = history[subject, octave]
             rate = (past[CLICKS] + 1) / (past[LABELS] + 1 / min(usual, twice_served))
             expected[subject] += tally[subject, octave, LABELS] * rate
-        expected[subject] *= clicks / (clicks + _DOUBT)
+        if subject:
+            expected[subject] *= clicks / (clicks + _DOUBT)
 
 
 @step

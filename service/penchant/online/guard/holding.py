@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 from penchant.online.examples import SettledBlock
 from penchant.online.guard import outages
-from penchant.online.guard.cusum import LOST_SCORE
+from penchant.online.guard.beginning import Beginning
 from penchant.online.guard.detector import Detector, Evidence
 from penchant.online.guard.state import ALL, Guard, Stretch
 
 # In windows after it settled. One rare category must not hold all the others back for long.
-_LONGEST_HOLD, _LONGEST_HOLD_FOR_A_CATEGORY = 10, 1
+_LONGEST_HOLD, _LONGEST_HOLD_FOR_A_CATEGORY, _LONGEST_HOLD_AT_THE_BEGINNING = 10, 1, 2
 _MOST_HELD_BYTES = 32 * 2**20
-_FEW_IMPRESSIONS = 50  # So few before the first click cannot have lost many.
-_CLICKS_FOR_A_RATE = 10
+_CLICKS_TO_CONVICT = 30
 
 Release = Callable[[SettledBlock, Set[str]], None]
 """Takes a block, and the subjects whose labels in it are no evidence."""
@@ -60,9 +59,17 @@ class Holding:
         evidence = self._hold(settled)
         lost, suspect = detector.test(settled, evidence)
         guard.lost = [*self._still_lost(lost), *lost]
-        if any(stretch.subject == ALL for stretch in lost):
+        if not guard.beginning.over:
+            guard.beginning.add(settled)
+            if guard.beginning.can_be_judged:
+                self._end_beginning()
+                suspect = []
+        elif any(stretch.subject == ALL for stretch in lost):
             detector.restart_categories()
-        self._follow_beginning(settled)
+            # The first few clicks may be a developer's, on every impression. Their rate cannot
+            # convict the feed, so the rate that follows judges what is held.
+            if detector.clicks_remembered < _CLICKS_TO_CONVICT:
+                guard.beginning = Beginning(unclicked=self.impressions)
         while self._held and not self._must_wait(self._held[0], suspect):
             self._release_oldest(release)
 
@@ -122,7 +129,7 @@ class Holding:
             return False
         waited = (guard.newest - settled.stamp) / settled.window
         if not guard.beginning.over:
-            return waited < _LONGEST_HOLD
+            return waited < _LONGEST_HOLD_AT_THE_BEGINNING
         if not suspect or waited >= _LONGEST_HOLD or ALL in (lost := self._lost_in(held)):
             return False
         return any(
@@ -132,28 +139,12 @@ class Holding:
             if stretch.subject == ALL or waited < _LONGEST_HOLD_FOR_A_CATEGORY
         )
 
-    def _follow_beginning(self, settled: SettledBlock) -> None:
-        beginning = self._guard.beginning
-        if beginning.over:
-            return
-        if settled.delays:
-            arrival = settled.stamp + min(settled.delays)
-            beginning.first_arrival = min(beginning.first_arrival or arrival, arrival)
-            beginning.clicks += len(settled.delays)
-        if not beginning.clicks:
-            beginning.unclicked += len(settled.labels)
-            return
-        beginning.impressions += len(settled.labels)
-        if beginning.unclicked < _FEW_IMPRESSIONS or beginning.clicks >= _CLICKS_FOR_A_RATE:
-            self._end_beginning()
-
     def _end_beginning(self) -> None:
-        """The impressions before the first click are skipped if they should have had many."""
-        beginning = self._guard.beginning
-        beginning.over = True
-        rate = (beginning.clicks - 1) / beginning.impressions
-        if beginning.unclicked >= _FEW_IMPRESSIONS and beginning.unclicked * rate >= LOST_SCORE:
-            self._guard.skip_until = beginning.first_arrival
+        guard = self._guard
+        guard.beginning.over = True
+        if guard.beginning.lacked_clicks:
+            guard.skip_until = guard.beginning.first_arrival
+        self._detect().forget(ALL)
 
     def _release_oldest(self, release: Release) -> None:
         guard, detector = self._guard, self._detect()

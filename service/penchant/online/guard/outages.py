@@ -9,8 +9,9 @@ from penchant.online.guard.state import ALL, Guard, Outage
 from penchant.online.signs.sign import HOUR, Sign, moment
 
 _ACCEPTED_AFTER = 10  # Windows.
-# With less than this share of its clicks, a feed is broken however long that lasts.
-_TRICKLE = 1 / 50
+# A window still brings clicks if it has this share of them. If not, it lasts until it has so many,
+# so that a few strays never pass for the truth.
+_TRICKLE_SHARE, _TRICKLE_CLICKS = 1 / 50, 30
 
 
 def follow(
@@ -30,6 +31,7 @@ def follow(
             outage = guard.outages[subject] = outage or Outage(stamp, stamp, goes_on=False)
             if not outage.goes_on:
                 outage.goes_on, outage.windows, outage.window_end = True, 0, stamp + settled.window
+                outage.window_expected = outage.window_clicks = 0.0
             outage.last = stamp
             outage.impressions += len(settled.labels) if subject == ALL else labels
             outage.missed += float(expected[at] - clicks[at])
@@ -37,7 +39,6 @@ def follow(
             outage.window_clicks += float(clicks[at])
             if _has_lasted(outage, subject, settled):
                 detector.forget(subject)
-                guard.lost = [one for one in guard.lost if subject not in (ALL, one.subject)]
                 outage.goes_on = False
         elif outage and labels:
             outage.goes_on = False
@@ -45,8 +46,9 @@ def follow(
 
 def _has_lasted(outage: Outage, subject: str, settled: SettledBlock) -> bool:
     """One category may truly fall silent. All of them can only fall to a lower rate."""
-    if settled.stamp >= outage.window_end:
-        outage.windows += subject != ALL or outage.window_clicks > _TRICKLE * outage.window_expected
+    enough = min(_TRICKLE_SHARE * outage.window_expected, _TRICKLE_CLICKS)
+    if settled.stamp >= outage.window_end and (subject != ALL or outage.window_clicks > enough):
+        outage.windows += 1
         outage.window_end = settled.stamp + settled.window
         outage.window_expected = outage.window_clicks = 0.0
     return outage.windows >= _ACCEPTED_AFTER

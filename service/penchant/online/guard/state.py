@@ -2,6 +2,8 @@
 
 from msgspec import Struct, field
 
+from penchant.online.guard.beginning import Beginning
+
 ALL = ""  # No category has this name, so it can stand for all of them together.
 
 
@@ -28,16 +30,6 @@ class Outage(Struct):
     window_clicks: float = 0.0
 
 
-class Beginning(Struct):
-    """Before a click rate is known, nothing tells how many clicks the first impressions lack."""
-
-    unclicked: int = 0  # Impressions before the first matched click.
-    impressions: int = 0  # This and the next count from that click.
-    clicks: int = 0
-    first_arrival: float = 0.0
-    over: bool = False
-
-
 class Guard(Struct):
     last_click: int = 0  # The stamp of the latest, matched or not.
     clock: int = 0  # When the newest block settled.
@@ -59,7 +51,7 @@ class Guard(Struct):
     batches: bytearray = field(default_factory=bytearray)
 
     @property
-    def awaits_first_click(self) -> bool:
+    def awaits_clicks(self) -> bool:
         return bool(self.beginning.unclicked and not self.beginning.clicks)
 
     @property
