@@ -84,10 +84,10 @@ class JsonObjects(Source):
         for objects, places in self._objects(most):
             found = _gathered(objects)
             given = [name for name in columns if any(field in found for field in fields[name])]
-            cells = [
-                _column(name, [found[field] for field in fields[name] if field in found], places)
+            cells = {
+                name: _column(name, [found[one] for one in fields[name] if one in found], places)
                 for name in (given if self.is_sparse else columns)
-            ]
+            }
             yield Chunk(pl.DataFrame(cells, height=len(objects)), places)
 
     def _blocks(self) -> Iterator[tuple[bytes, int, int]]:
