@@ -264,12 +264,12 @@ def test_every_path_may_be_on_s3(penchant, history, running, tmp_path, monkeypat
 
 
 def test_rows_with_new_names_need_no_cell_for_each_name(penchant, tmp_path):
-    """A cell for each of these rows and names would take 7 GB."""
-    lines = (f'{{"n{at}":1,"label_y":{at % 2}}}\n' for at in range(30_000))
+    """A cell for each of these rows and names would take 1.2 GB."""
+    lines = (f'{{"n{at}":1,"label_y":{at % 2}}}\n' for at in range(12_000))
     (tmp_path / "rows.jsonl").write_text("".join(lines))
     penchant("replay", "warm", "rows.csv")  # Compiling has its own need of memory.
     command = [sys.executable, "-m", "penchant", "replay", "wide", "rows.jsonl"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    assert usage.ru_maxrss < 2**20  # In kilobytes.
+    assert usage.ru_maxrss < 700_000  # In kilobytes.

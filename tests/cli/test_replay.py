@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from penchant.model.model import Model
 from penchant.model.rows import Rows
-from penchant.model.spec import Spec
+from penchant.model.spec import Feature, Spec
 
 
 @pytest.fixture
@@ -38,7 +38,8 @@ def weights(penchant, reference):
 
 def test_figures_and_weights_equal_those_of_online_learning(penchant, frame, table):
     facts = penchant("replay", "shop", table, "--json").json
-    online, labels = Model(Spec(("food", "film"))), frame[:, -2:].to_numpy()
+    online = Model(Spec(("food", "film"), features={"price": Feature("number")}))
+    labels = frame[:, -2:].to_numpy()
     rows = frame[:, :-2].cast({"order_id": pl.String}).to_dicts()
     predictions, _ = online.learn(Rows.of(rows), labels)
     assert (facts["version"], facts["rows"]) == (1, 600)

@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from penchant.errors import Invalid
-from penchant.tables.formats import open_table
+from penchant.model.spec import Feature
+from penchant.tables.examples import Examples
+from penchant.tables.formats import open_table, sparse
 from penchant.tables.formats import text as text_files
 
 AWKWARD = st.text('a"\\{}[],: \né北\U0001f600', max_size=4)
@@ -155,6 +157,14 @@ def test_one_nested_row_is_a_table(table):
 def test_blank_lines_keep_their_numbers(table):
     [(_, places)] = table('\n{"a": 1}\r\n \r\n\n{"a": 2}\n\n').chunks(["a"])
     assert places.numbers.tolist() == [2, 5]
+
+
+def test_a_chunk_may_have_none_of_the_wanted_names(table, monkeypatch):
+    monkeypatch.setattr(sparse, "_CELLS", 1000)
+    source = table("\n".join(json.dumps({f"n{row}": 0.5}) for row in range(3000)))
+    declared = {"n2999": Feature("number")}
+    batch = Examples(source, None, declared, labelled=False, only_declared=True, keep=["n1"]).read()
+    assert (batch.size, batch.extras.height, batch.features["n2999"].sum()) == (3000, 3000, 0.5)
 
 
 def test_rows_with_new_names_give_chunks_of_only_those_columns(table):

@@ -34,7 +34,9 @@ def from_values(name: str, values: list[Any], places: Places) -> pl.Series:
         return pl.Series(name, values, pl.Boolean)
     if types <= {int, float}:
         exact = 2**63 if types == {int} else 2**53
-        if int not in types or all(abs(value) < exact for value in values if type(value) is int):
+        if int not in types or all(
+            abs(one) < exact for one in filter(None, values) if type(one) is int
+        ):
             return pl.Series(name, values, pl.Int64 if types == {int} else pl.Float64)
 
     def text(value: Any, row: int) -> str | None:

@@ -212,12 +212,9 @@ def _values(chunk: Chunk) -> Iterator[tuple[pl.Series, Places]]:
     """Each column that has any, without its nulls."""
     frame, places = chunk
     for cells in frame:
-        if cells.count():
-            rows = cells.is_not_null().arg_true().to_numpy()
-            yield (
-                cells.gather(rows) if cells.has_nulls() else cells,
-                places._replace(numbers=places.numbers[rows]),
-            )
+        if cells.null_count() < len(cells):
+            rows = np.flatnonzero(cells.is_not_null().to_numpy())
+            yield cells.drop_nulls(), places._replace(numbers=places.numbers[rows])
 
 
 def _are_gaps(cells: pl.Series) -> bool:

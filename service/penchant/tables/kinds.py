@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from penchant.model.compiled import Integers
+from penchant.model.compiled import Floats, Integers
 from penchant.model.spec import Kind
 from penchant.tables.cells import as_tokens, decimal_mark, is_gap, parse_numbers
 
@@ -24,8 +24,8 @@ _STRAY_SHARE = 0.02  # Up to this share of words among numbers are mistakes, not
 def infer_kind(cells: pl.Series) -> Kind | None:
     """None where the cells are all gaps."""
     if cells.dtype.is_numeric():
-        numbers = cells.cast(pl.Float64).drop_nulls().drop_nans()
-        return _kind_of_numbers(cells.name, numbers) if len(numbers) else None
+        values = cells.cast(pl.Float64).to_numpy()
+        return None if np.isnan(values).all() else _kind_of_numbers(cells.name, values)
     if cells.null_count() == len(cells):
         return None
     if cells.dtype != pl.String:
@@ -51,7 +51,7 @@ def infer_kind(cells: pl.Series) -> Kind | None:
             return "number"
     if text.str.contains(r"^(0\d+|\+\d{9,})$").any():
         return "token"
-    return _kind_of_numbers(cells.name, numbers.drop_nulls())
+    return _kind_of_numbers(cells.name, numbers.to_numpy())
 
 
 def _most_strays(cells: int) -> float:
@@ -73,8 +73,8 @@ def _named_as_id(name: str) -> bool:
     return bool(words and _ID_WORD.fullmatch(words[-1]) and not _QUANTITY_WORD.fullmatch(words[0]))
 
 
-def _kind_of_numbers(name: str, numbers: pl.Series) -> Kind:
-    values = numbers.filter(numbers.is_finite()).to_numpy()
+def _kind_of_numbers(name: str, numbers: Floats) -> Kind:
+    values = numbers[np.isfinite(numbers)]
     if (values != np.floor(values)).any() or not len(values):
         return "number"
     if _named_as_id(name):

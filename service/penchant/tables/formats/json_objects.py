@@ -88,7 +88,7 @@ class JsonObjects(Source):
                 name: _column(name, [found[one] for one in fields[name] if one in found], places)
                 for name in (given if self.is_sparse else columns)
             }
-            yield Chunk(pl.DataFrame(cells, height=len(objects)), places)
+            yield Chunk(pl.DataFrame(cells or None, height=len(objects)), places)
 
     def _blocks(self) -> Iterator[tuple[bytes, int, int]]:
         """Whole lines, the number of the first, and how many they are."""

@@ -107,7 +107,7 @@ def _completed(plan: Plan, places: Places, chunk: Chunk) -> Chunk:
         if not isinstance(one, str) or one in given
     }
     numbers = places.numbers + chunk.places.numbers
-    return Chunk(pl.DataFrame(cells, height=height), places._replace(numbers=numbers))
+    return Chunk(pl.DataFrame(cells or None, height=height), places._replace(numbers=numbers))
 
 
 def _then(job: Callable[[], Chunk], complete: Callable[[Chunk], Chunk]) -> Chunk:

@@ -70,7 +70,8 @@ class Vectors(Source):
                 cells = {name: found[name] for name in columns if name in found}
                 numbers = places.numbers[at : at + most]
                 yield Chunk(
-                    pl.DataFrame(cells, height=frame.height), places._replace(numbers=numbers)
+                    pl.DataFrame(cells or None, height=frame.height),
+                    places._replace(numbers=numbers),
                 )
 
     def _numbers(self, frame: pl.DataFrame, names: list[str]) -> dict[str, pl.Series]:

@@ -121,7 +121,7 @@ class Wabbit(Source):
             empty = pl.Series([None] * len(lines))
             names = [name for name in columns if name in found or not self.is_sparse]
             frame = {name: found.get(name, empty) for name in names}
-            yield Chunk(pl.DataFrame(frame, height=len(lines)), places)
+            yield Chunk(pl.DataFrame(frame or None, height=len(lines)), places)
 
     def _lines(self, most: int) -> Iterator[tuple[pl.Series, Places]]:
         first = 1
