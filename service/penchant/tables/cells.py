@@ -93,7 +93,9 @@ def is_gap(text: pl.Series) -> pl.Series:
 def decimal_mark(text: pl.Series) -> str | None:
     """The point or comma of the first number that can be read only one way, as `1.250` cannot."""
     for cells in (text.head(50), text):  # Most columns show it at once.
-        plain = _unspaced(cells.filter(cells.str.contains("[.,]")))
+        if (marked := cells.filter(cells.str.contains("[.,]"))).is_empty():
+            continue
+        plain = _unspaced(marked)
         point, comma = (plain.str.contains(style) for style in _STYLES.values())
         for is_point in point.filter(point != comma).head(1):
             return "." if is_point else ","

@@ -12,7 +12,14 @@ from penchant.model.spec import Feature, Kind
 from penchant.model.spelling import token_text
 from penchant.tables import lists
 from penchant.tables.batch import stack
-from penchant.tables.cells import as_numbers, as_numbers_or_tokens, as_tokens, decimal_mark, is_gap
+from penchant.tables.cells import (
+    GAPS,
+    as_numbers,
+    as_numbers_or_tokens,
+    as_tokens,
+    decimal_mark,
+    is_gap,
+)
 from penchant.tables.kinds import has_fractions_or_gaps, infer_kind
 from penchant.tables.source import Chunk, Places, Source, lookalikes
 
@@ -219,5 +226,5 @@ def _values(chunk: Chunk) -> Iterator[tuple[pl.Series, Places]]:
 
 def _are_gaps(cells: pl.Series) -> bool:
     if cells.dtype == pl.String:
-        return is_gap(cells.head(1)).all() and is_gap(cells).all()
+        return cells[0].strip().lower() in GAPS and is_gap(cells).all()
     return cells.dtype.is_float() and cells.is_nan().all()

@@ -51,7 +51,8 @@ def are_bracketed(cells: pl.Series) -> bool:
 
 
 def separator_in(cells: pl.Series) -> str | None:
-    return next((one for one in _SEPARATORS if cells.str.contains(one, literal=True).any()), None)
+    text = cells.str.join("").item()
+    return next((one for one in _SEPARATORS if one in text), None)
 
 
 def likely_list(cells: pl.Series, separator: str) -> int | None:

@@ -32,8 +32,9 @@ class _Row(NamedTuple):
 def find_header(text: TextFile, given: Sequence[str]) -> Header:
     """The separator is the one that gives most rows the same width. A title has few cells."""
     best: tuple[tuple[float, int], str, list[_Row]] = ((-1, 0), ",", [_Row([""], 0, 0)])
+    head = io.StringIO(text.head, newline="")
     for separator in _SEPARATORS:
-        rows = _first_rows(text.head, separator)
+        rows = _first_rows(head, separator)
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
         width, fitting = widths.most_common(1)[0] if widths else (1, 0.5)
         for at, (cells, _, _) in enumerate(rows):
@@ -56,8 +57,9 @@ def find_header(text: TextFile, given: Sequence[str]) -> Header:
     return Header(separator, first.cells, first.end)
 
 
-def _first_rows(head: str, separator: str) -> list[_Row]:
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=True)
+def _first_rows(head: io.StringIO, separator: str) -> list[_Row]:
+    head.seek(0)
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     rows, start = [], 0
     try:
         for cells in itertools.islice(reader, _ROWS):
