@@ -113,3 +113,14 @@ def test_a_column_named_after_a_category_is_a_feature_only_if_declared(penchant,
         run = command, "shop", table, "--labels", "a", "--json"
         assert penchant(*run).json["kinds"] == {"price": "number"}
         assert penchant(*run, "--tokens", "b").json["kinds"]["b"] == "token"
+
+
+def test_an_archives_integers_are_learned_as_the_service_learned_them(penchant, tmp_path):
+    rows, labels = [{"shop": at % 7} for at in range(100)], np.arange(100)[:, None] % 7 < 2
+    events = pl.DataFrame({"features": rows, "labels": [{"y": int(one)} for [one] in labels]})
+    events = events.cast({"features": pl.Struct({"shop": pl.Float64})})
+    events.write_parquet(tmp_path / "events.parquet", metadata={"penchant": "{}"})
+    penchant("replay", "shop", tmp_path / "events.parquet")
+    online = Model(Spec(("y",)))
+    online.learn(Rows.of(rows), labels.astype(np.uint8))
+    assert weights(penchant, "shop") == online.weights.tolist()

@@ -59,6 +59,7 @@ class Source(ABC):
     reads_lazily = False  # Whether the jobs of `reads` do the reading.
     is_sparse = False  # Rows have few of many columns, and a chunk only those with a value.
     omits_zeros = False  # As libsvm does.
+    is_archive = False  # Its events are as the service met them.
     lists_labels = False  # A row names its positive categories, so the others are 0.
     target: str | None = None  # The column of labels, in a format that has a place for them.
     weight: str | None = None  # Likewise.

@@ -12,6 +12,7 @@ from penchant.model.learning import UNLABELLED
 from penchant.model.model import Model
 from penchant.model.quality import Measures, Quality
 from penchant.model.rows import Rows
+from penchant.model.spec import Feature
 from penchant.tables.batch import Batch
 from penchant.tables.examples import Examples
 from penchant.training.dataset import row_weights
@@ -34,6 +35,15 @@ def _refuse_weights(batch: Batch, column: str, labelled: Flags) -> None:
     uneven = pl.Series(labelled & (row_weights(batch, column) != 1))
     reason = "is a weight, but replay counts each row once; use train, or --drop the column"
     batch.places.refuse(batch.extras.get_column(column), uneven, reason)
+
+
+def _to_declare(examples: Examples, names: list[str]) -> dict[str, Feature]:
+    """An archive's plain numbers stay undeclared, so the model meets them as the service did."""
+    met = examples.source.stated if examples.source.is_archive else {}
+    features = {name: examples.features[name] for name in names}
+    return {
+        name: one for name, one in features.items() if one is not met.get(name) or not one.strict
+    }
 
 
 def replay(
@@ -64,7 +74,7 @@ def replay(
                 known.update(new)
                 if len(known) > limits.FEATURES_PER_MODEL:
                     raise Invalid(f"a model has at most {limits.FEATURES_PER_MODEL:,} features")
-                model.encoder.declare({name: examples.features[name] for name in new})
+                model.encoder.declare(_to_declare(examples, new))
             predictions, refused = model.learn(rows, batch.labels)
             for row, error in refused.items():
                 raise batch.locate(error.within(row))

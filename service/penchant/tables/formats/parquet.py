@@ -27,6 +27,8 @@ class Parquet(Source):
             self._size = self._scan.select(pl.len()).collect().item()
             self._fields = name_fields(dict(fields_of(self._scan.collect_schema())), self)
             self.types = dict(flattened(self._scan, self._fields).collect_schema())
+            if self.event_features:
+                self.is_archive = "penchant" in pl.read_parquet_metadata(path.absolute())
         self._set_columns(self.types)
 
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:

@@ -55,6 +55,7 @@ class Union(Source):
             self.target, self.weight = self.target or part.target, self.weight or part.weight
         self.event_fields -= plain
         self.reads_lazily = all(part.reads_lazily for part in parts)
+        self.is_archive = all(part.is_archive for part in parts)
         self.omits_zeros = all(part.omits_zeros for part in parts)
         self._set_columns(self.types)
 
