@@ -139,9 +139,8 @@ def test_compare_takes_a_glob_and_the_reading_flags(penchant):
         part.write_csv(f"day{at}.csv", include_header=False)
     facts = penchant("compare", "day*.csv", *WAYS["no header"][1:], "--refits=0", "--json").json
     expected = penchant("compare", "rows.csv", "--refits=0", "--json").json
-    assert [one["log_loss"] for one in facts["variants"]] == pytest.approx(
-        [one["log_loss"] for one in expected["variants"]]
-    )
+    for name, measures in expected["variants"].items():
+        assert facts["variants"][name]["log_loss"] == pytest.approx(measures["log_loss"])
 
 
 def test_wabbits_importance_is_a_column_of_weights(penchant, tmp_path):

@@ -162,3 +162,5 @@ def test_an_archived_number_keeps_its_text(tmp_path, text):
         ["42.0", "XL"],
     ]
     assert not examples.features["size"].strict
+    for names in (["b.pq", "a.pq"], ["b.pq"]):
+        assert not open_table([tmp_path / name for name in names]).stated["size"].strict

@@ -46,9 +46,8 @@ class Union(Source):
             plain |= own - part.event_fields
             self.event_features |= part.event_features
             self.event_fields |= part.event_fields
-            self.stated |= {  # A number with text in one file may have it in any.
-                name: one for name, one in part.stated.items() if self.stated.get(name, one).strict
-            }
+            lenient = {name: one for name, one in self.stated.items() if not one.strict}
+            self.stated |= part.stated | lenient  # One file's text makes a number lenient.
             self.aliases |= {full: shared[name] for full, name in part.aliases.items()}
             self.notes += part.notes
             self.is_sparse |= part.is_sparse
