@@ -105,3 +105,13 @@ def test_integers_that_were_learned_as_ids_stay_ids(penchant, train):
     assert "'item' as ids" in facts["notes"][0]
     asked = pl.DataFrame({"item": np.arange(40) + 1000, "age": 50, "stamp": 10**9 + 3000})
     assert load("shop@2").predict_proba(asked)[:, 0] == pytest.approx(expit(appeal), abs=0.17)
+
+
+@pytest.mark.parametrize(("rows", "version"), [(1, 2), (100, 1)])
+def test_only_a_stray_name_may_be_missing_from_the_table(penchant, train, rows, version):
+    penchant("create", "shop", "--categories", "food,film")
+    sent = [{"city": "Nice"}] * 300 + [{"debug": "on"}] * rows
+    learn_online(penchant, sent, [[at % 2, at % 3 == 0] for at in range(len(sent))])
+    outcome = train(from_now_on(shoppers(5000)), "--promote")
+    assert ("uses 'debug'" in outcome.err) == (version == 1)
+    assert penchant.registry.release("shop").version == version

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from penchant.errors import Invalid
+from penchant.model.columns import CROSS, KIND
 from penchant.model.compiled import Bytes, Flags, Floats, Integers
-from penchant.model.learning import SOURCE, UNLABELLED
+from penchant.model.learning import SOURCE, UNLABELLED, USES
 from penchant.model.model import Model, Scorer
 from penchant.registry.records import Release
 from penchant.registry.registry import Registry
@@ -28,6 +29,7 @@ _FEWEST_LABELS = 10  # Of each kind. With fewer, a confidence bound cannot be tr
 _FEWEST_NEWEST = 50  # Rows, for a look at the newest ones alone.
 _RECENT = timedelta(days=14)  # Older rows say little of a model that has gone on learning.
 _RESIDUE = 1e-12  # Rounding leaves less than this in the weight of a column without values.
+_STRAY = 0.01  # Of the examples learned online, the share that may have had a feature now gone.
 _CURE = "`evaluate --promote` on newer rows would settle it"
 
 
@@ -80,7 +82,7 @@ def objection(
     known = overlap(live.learned, evidence.table)
     fresh = unseen & ~known.covers(places, stamps)
     recorded = _recorded_losses(learned, live.learned)
-    withheld = sorted(_with_weights(live.model) - {*evidence.valued})
+    withheld = _withheld(live.model, evidence.valued)
     if live.since:
         dates = None if evidence.table.clock else stamps
         fresh &= False if dates is None else dates >= live.since.timestamp() * 1e6
@@ -161,7 +163,15 @@ def _has_line(release: Release, line: str) -> bool:
     return any(arm.line == line for arm in release.arms)
 
 
-def _with_weights(model: Model) -> set[str]:
+def _withheld(model: Model, valued: Collection[str]) -> list[str]:
+    """The features with weights that are not `valued`. A few stray names met online are let go."""
+    names, terms = model.encoder.table, model.table.data
     rows = np.flatnonzero((np.abs(model.weights[1:]) > _RESIDUE).any(axis=1)) + 1
-    _, firsts = np.unique(model.table.data[rows, SOURCE], return_index=True)
-    return {model.term(row)[0] for row in rows[firsts].tolist()}
+    sources = terms[rows, SOURCE].astype(np.int64)
+    features, owners = np.unique(np.maximum(sources, ~sources), return_inverse=True)
+    is_lost = np.array([names.name(row) not in valued for row in features.tolist()], np.bool_)
+    is_lost &= names.data[features, KIND] != CROSS
+    lost, uses = features[is_lost], terms[rows[is_lost[owners]], USES].sum()
+    if uses < _STRAY * terms[0, USES]:
+        lost = lost[model.encoder.pinned()[lost]]
+    return sorted(map(names.name, lost.tolist()))
