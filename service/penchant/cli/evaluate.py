@@ -1,7 +1,6 @@
 """`penchant evaluate`: measure a model on a labelled file, and release it if it holds up."""
 
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -73,9 +72,7 @@ def evaluate(
     rows, figures, notes = found.rows, found.figures, found.notes
     if report_file:
         about = f"{source.name}: {rows:,} rows"
-        write_report(
-            Path(report_file), str(loaded), about, model, found.predictions, figures, notes
-        )
+        write_report(report_file, str(loaded), about, model, found.predictions, figures, notes)
     if promote and not is_released:
         check = None if force else found.objection
         objection = roll_out(models, name, release, version, model, check)

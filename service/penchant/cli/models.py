@@ -18,6 +18,7 @@ from penchant.cli.options import (
     window_seconds,
 )
 from penchant.cli.releases import ForceOption, IfReleaseOption
+from penchant.cli.table_options import local_copy
 from penchant.durations import format_duration
 from penchant.errors import Invalid
 
@@ -40,7 +41,8 @@ def create(
     ] = False,
     window: WindowOption = None,
     spec: Annotated[
-        Path | None, typer.Option(help="A TOML file of kinds, crosses and more.")
+        Path | None,
+        typer.Option(metavar="FILE.toml", parser=local_copy, help="Kinds, crosses and more."),
     ] = None,
     promote: Annotated[
         bool, typer.Option("--promote", help="If the model exists, start it again from nothing.")
@@ -127,7 +129,8 @@ def alter(
 def import_(
     name: Name,
     source: Annotated[
-        Path, typer.Argument(help="A portable weights file, or a saved MLlib model.")
+        Path,
+        typer.Argument(parser=local_copy, help="A portable weights file, or a saved MLlib model."),
     ],
     features: Annotated[
         str | None, typer.Option(metavar="A,B", help="Names for an MLlib model's vector, in order.")
@@ -170,23 +173,29 @@ def import_(
 @commands.command()
 def export(
     reference: Reference,
-    file: Annotated[Path, typer.Argument(help="Where to write the portable weights file.")],
+    file: Annotated[str, typer.Argument(help="Where to write the portable weights file.")],
     registry: RegistryOption = DEFAULT_REGISTRY,
     as_json: JsonOption = False,
 ) -> None:
     """Write a model's weights, by name, as JSON."""
+    from penchant.locations import writing
     from penchant.model.model import Model
     from penchant.registry.policies import policy_for
-    from penchant.registry.portable import write_portable
+    from penchant.registry.portable.writing import to_portable
     from penchant.registry.registry import Registry
 
-    if file.suffix.lower() not in (".json", ""):
+    if Path(file).suffix.lower() not in (".json", ""):
         raise Invalid(
             f"export writes Penchant's own JSON, and no other format; name a .json file, not {file}"
         )
     models = Registry(registry)
     loaded = models.load(reference, Model)
-    write_portable(file, loaded.model, policy_for(loaded, models.release(loaded.name)).thresholds)
+    thresholds = policy_for(loaded, models.release(loaded.name)).thresholds
+    try:
+        with writing(file) as out:
+            out.writelines(to_portable(loaded.model, thresholds))
+    except OSError as error:
+        raise Invalid(f"{file}: {error.strerror}") from None
     facts = {"name": loaded.name, "version": loaded.version, "revision": loaded.revision}
     report(as_json, facts, f"Wrote {loaded} to {file}.")
 

@@ -2,7 +2,6 @@
 
 from enum import StrEnum
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -183,7 +182,7 @@ def train(
     if report_file:
         title, about = f"{name} version {saved.version}", f"{source.name}: {trained.split}"
         measured = trained.held_out, trained.figures, trained.notes, figure_table(trained)
-        write_report(Path(report_file), title, about, model, *measured)
+        write_report(report_file, title, about, model, *measured)
 
     outcome, facts = str(saved), {**saved._asdict(), "canary": None}
     if (promote or share) and not saved.released:

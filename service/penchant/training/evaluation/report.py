@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from html import escape
 from importlib import resources
-from pathlib import Path
 
+from penchant.locations import Location, writing
 from penchant.model.explaining import strongest
 from penchant.model.model import Model
-from penchant.saving import whole_or_nothing
 from penchant.training.evaluation import plots
 from penchant.training.evaluation.measures import Figures, Predictions, means
 from penchant.training.evaluation.ranking import Ranking
@@ -41,7 +40,7 @@ number, for one standard deviation or, if it is raw, at its usual size.</footer>
 
 
 def write_report(
-    path: Path,
+    path: Location,
     title: str,
     about: str,
     model: Model,
@@ -72,7 +71,7 @@ def write_report(
             for place, (name, one) in enumerate(figures.items())
         ),
     )
-    with whole_or_nothing(path) as file:
+    with writing(path) as file:
         file.write(page.encode(errors="replace"))
 
 
