@@ -12,8 +12,8 @@ from penchant.tables.source import Source
 from penchant.training.dataset import check_features, reading_notes, used_features
 from penchant.training.evaluation.learned import learned_by, overlap
 from penchant.training.evaluation.release_check import Evidence, Live, objection
-from penchant.training.fit import Stage
 from penchant.training.inheritance import remembered_by, with_labels, with_weight_and_time
+from penchant.training.stages import Stage
 from penchant.training.streaming.reading import read_pieces
 from penchant.training.streaming.scoring import measured_share, sampling_notes, score
 from penchant.training.streaming.survey import Survey

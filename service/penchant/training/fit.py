@@ -5,7 +5,7 @@ in one matrix of weights.
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ from penchant.training.fitting.shards import Shards
 from penchant.training.fitting.solving import Solved, as_model, notes_on, refit, solve
 from penchant.training.fitting.splitting import Split
 from penchant.training.solvers import SOLVERS, TOLERANCE
+from penchant.training.stages import Show, Stage, quietly
 from penchant.training.streaming.encoded import encode
 from penchant.training.streaming.parts import Parts
 from penchant.training.streaming.pieces import OnePiece
@@ -40,9 +41,6 @@ from penchant.training.streaming.survey import Survey
 _USUAL_PASSES = {"held": 80, "streamed": 8}
 _FOR_MEASURING = 30 * TOLERANCE  # As loose as the fits that choose the penalty.
 
-Show = Callable[[float], None]
-Stage = Callable[[str], AbstractContextManager[Show]]
-"""Names a stage of the work, and gives a function to call with the share that is done."""
 _FirstFit = Callable[[Objective, Shards | None], Solved]
 """Solves an objective, given the held-out rows if there are any."""
 
@@ -62,10 +60,6 @@ class Fit(NamedTuple):
 class _Bags(NamedTuple):
     early: Floats  # Their mean weights, before the held-out rows were learned.
     members: list[Floats]
-
-
-def quietly(title: str) -> AbstractContextManager[Show]:
-    return nullcontext(lambda share: None)
 
 
 def fit_dataset(spec: Spec, data: Dataset, recipe: Recipe, ensemble: Ensemble) -> Fit:

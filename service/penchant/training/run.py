@@ -18,10 +18,11 @@ from penchant.training.ensembles.ensemble import Ensemble
 from penchant.training.evaluation.measures import as_facts
 from penchant.training.evaluation.release_check import Evidence, Live, objection
 from penchant.training.evaluation.thresholds import Target, tune
-from penchant.training.fit import Stage, check_fit, fit
+from penchant.training.fit import check_fit, fit
 from penchant.training.fitting.recipe import Recipe
 from penchant.training.fitting.scaling import numbers_of
 from penchant.training.inheritance import as_details
+from penchant.training.stages import Stage
 from penchant.training.start import Start
 from penchant.training.streaming.pieces import OnePiece, Reader
 from penchant.training.streaming.reading import read_pieces

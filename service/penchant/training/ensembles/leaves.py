@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy  # It loads `optimize` only when that is used.
 
 from penchant.model.compiled import Flags, Floats, Integers
 from penchant.model.forest import LEAVES
@@ -76,7 +76,9 @@ def best_shares(judges: Shards, plain: Floats, leafy: Floats, objective: Objecti
     shares, every = np.zeros((len(plain), 1)), np.arange(len(plain))
     for group in [every] if objective.softmax else every[:, None]:
         loss = loss_of(group)
-        search = minimize_scalar(loss, bounds=(0, _FURTHEST), options={"xatol": 0.02})
+        search = scipy.optimize.minimize_scalar(
+            loss, bounds=(0, _FURTHEST), options={"xatol": 0.02}
+        )
         nats = (loss(0) - search.fun) / objective.geometry.unit
         shares[group] = search.x * (1 - _LUCK / max(nats, _LUCK))
     return shares

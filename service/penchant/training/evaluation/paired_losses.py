@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import rel_entr, stdtrit
+import scipy  # It loads `special` only when that is used.
 
 from penchant.model.compiled import Bytes, Floats, Integers
 from penchant.model.learning import UNLABELLED
@@ -35,6 +35,7 @@ class PairedLosses(NamedTuple):
         p, q = (one.clip(_SUREST, 1 - _SUREST) for one in (new, live))
         truth = np.where(known, labels, q)
         counts = np.where(known, 1, doubt * min(1, _UNSHOWN_SHARE * labelled / (unlabelled or 1)))
+        rel_entr = scipy.special.rel_entr
         ours, theirs = (
             ((rel_entr(truth, one) + rel_entr(1 - truth, 1 - one)) * counts).sum(axis=1) / labelled
             for one in (p, q)
@@ -55,5 +56,8 @@ class PairedLosses(NamedTuple):
         if freedom < 1:
             return -np.inf, np.inf
         variance = shares**2 @ (gaps - mean) ** 2 * (1 + 1 / freedom)
-        margin, unit = stdtrit(freedom, _CONFIDENCE) * np.sqrt(variance), shares @ self.live
+        margin, unit = (
+            scipy.special.stdtrit(freedom, _CONFIDENCE) * np.sqrt(variance),
+            shares @ self.live,
+        )
         return float((mean - margin) / unit), float((mean + margin) / unit)
