@@ -27,6 +27,7 @@ TAUGHT = {"Quito": 1, "Accra": 0}  # No later traffic comes from these cities.
 LESSONS = 200
 # A caller rests 50 ms after each event, so impressions of this many turns outlast the window.
 WINDOW, TURNS = "2s", 45
+COMPILE = "from penchant.online import warmup; warmup.warm_scoring(); warmup.warm_learning()"
 
 
 def run_python(env, *arguments):
@@ -44,6 +45,7 @@ def released(pytestconfig):
         tar.extractall(folder, filter="data")
     env = {"PYTHONPATH": str(folder / "service")}
     assert str(folder) in run_python(env, "-c", "import penchant; print(penchant.__file__)")
+    run_python(env, "-c", COMPILE)  # Once, and not in each process of a deployment at a time.
     return env
 
 
