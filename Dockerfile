@@ -1,5 +1,5 @@
 # Any Debian-like image with Python 3.14 or later, and pip.
-ARG BASE=docker.io/library/python:3.14-slim-trixie
+ARG BASE=docker.io/library/python:3.15-slim-trixie
 
 FROM ${BASE} AS wheel
 WORKDIR /source

@@ -1,12 +1,14 @@
 """Builds the image and runs the service from it. It takes minutes, so only a run that names this
 file collects it. It needs root, and Debian's buildah, debootstrap and qemu-user-static.
 
-The base is made with debootstrap, unless BASE_IMAGE names one to pull.
+Unless BASE_IMAGE names a base to pull, one is made of Debian and conda-forge's build of the
+Dockerfile's Python, which needs micromamba.
 """
 
 import json
 import os
 import platform
+import re
 import shutil
 import subprocess
 import time
@@ -46,18 +48,25 @@ class Buildah:
 
 
 def stand_in_base(buildah):
-    root = CACHE / "debian"
+    (version,) = re.findall(r"BASE=\S+/python:([\d.]+)", (PROJECT / "Dockerfile").read_text())
+    root = CACHE / f"debian-python-{version}"
     if not (root / "complete").exists():
-        packages = "--include=python3-pip,python3-venv,python-is-python3,ca-certificates"
-        command = [program("debootstrap"), "--variant=minbase", packages, "bookworm", root]
-        subprocess.run(command, check=True, capture_output=True)
+        shutil.rmtree(root, ignore_errors=True)
+        debian = ["--variant=minbase", "--include=ca-certificates", "bookworm", root]
+        python = ["--prefix", root / "opt/python", "--relocate-prefix", "/opt/python", "--no-pyc"]
+        python += ["--channel", "conda-forge", f"python={version}", "pip"]
+        for command in (
+            [program("debootstrap"), *debian],
+            [program("micromamba"), "create", "--yes", "--always-copy", *python],
+        ):
+            subprocess.run(command, check=True, capture_output=True)
         for archive in root.glob("var/cache/apt/archives/*.deb"):
             archive.unlink()
         (root / "complete").touch()
     container = buildah("from", "scratch")
     buildah("copy", container, root, "/")
     buildah("copy", container, CERTIFICATES, CERTIFICATES)  # It trusts what this machine trusts.
-    path = "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+    path = "PATH=/usr/local/bin:/opt/python/bin:/usr/sbin:/usr/bin:/sbin:/bin"
     buildah("config", "--env", path, "--env", f"PIP_CERT={CERTIFICATES}", container)
     buildah("commit", "--rm", container, "localhost/base")
     return "localhost/base"
