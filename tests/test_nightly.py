@@ -13,6 +13,10 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 from penchant import load
+from penchant.log import open_backend
+from penchant.online.archive.archiver import Archiver
+from penchant.settings import Settings
+from tests.online.folding import Folding
 from tests.servers import Service, wait_for
 from tests.training.simulated import saved, shoppers
 
@@ -152,3 +156,30 @@ def test_an_archive_without_the_historys_weights_counts_each_row_once(penchant, 
     files = saved(history, tmp_path / "history.csv"), saved(archived, tmp_path / "1.parquet")
     assert penchant("train", "shop", *files, "--weight", "w", "--archive", tmp_path).code == 0
     assert load("shop").predict({"x": "a"})["a"] == pytest.approx(0.75, abs=0.01)
+
+
+@pytest.mark.parametrize("memory", ["1GB", "0"])
+@pytest.mark.parametrize("time", [(), ("--time", "when")], ids=["no times", "its own times"])
+def test_history_needs_no_as_of_beside_an_archive(penchant, tmp_path, time, memory):
+    log = open_backend(Settings(registry=str(tmp_path / "log"))).log("shop")
+    shop, archiver = Folding(), Archiver("shop", log, str(tmp_path / "archive"))
+    shop.wait(10**9)  # Into this century.
+    sizes = [4.5, "XL", 6.5, 5.5] * 50
+    shop.send([{"features": {"size": one}, "labels": {"food": int(one == "XL")}} for one in sizes])
+    shop.advance()
+    archiver.observe(shop.fold, shop.batches[0])
+    log.append("examples", list(archiver.take_entries(shop.fold)))
+    archiver.flush()
+    history = pl.DataFrame({"size": [4.5, 6.5] * 400, "label_food": 0})
+    file = saved(
+        history.with_columns(when=date(1999, 1, 1)) if time else history, tmp_path / "h.csv"
+    )
+    both = file, "--archive", tmp_path / "archive", *time
+    facts = penchant("train", "shop", *both, "--memory", memory, "--json").json
+    assert (facts["rows"], facts["held_out_rows"], facts["kinds"]) == (
+        1000,
+        200,
+        {"size": "number"},
+    )
+    assert facts["categories"]["food"]["positives"] == 50
+    assert load("shop").predict({"size": "XL"})["food"] > 0.8

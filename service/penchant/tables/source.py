@@ -63,6 +63,7 @@ class Source(ABC):
     lists_labels = False  # A row names its positive categories, so the others are 0.
     target: str | None = None  # The column of labels, in a format that has a place for them.
     weight: str | None = None  # Likewise.
+    time: str | None = None  # The column of times, for which an archive's `as_of` stands in.
 
     def __init__(self, path: str) -> None:
         self.path = path

@@ -70,6 +70,8 @@ class Start:
             )
         if weight := self.examples.choices.weight:  # Files that lack it, as an archive's do, get 1.
             source.weight = source.column(weight, "--weight")
+        if time := self.examples.choices.time:
+            source.time = source.column(time, "--time")
         # To remember. A fit to `label_*` columns, as in the archive, must not forget `y=no`.
         self.choices = self.examples.choices
         if self._inherits and not choices.labels and choices.classes is None:

@@ -1,6 +1,7 @@
 """Several files as one table, which has the columns of them all."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,8 @@ from penchant.tables.source import ROWS_PER_FILE, Chunk, Places, Source, fold, l
 
 Partition = Mapping[str, str | None]
 Plan = dict[str, str | pl.Series]  # For each column, a file's name for it, or its value there.
+_LOGGED = "as_of"  # The archive's times.
+_OLDEST = datetime.fromtimestamp(0, UTC)  # The time of history that has none, beside an archive.
 
 
 class Union(Source):
@@ -81,6 +84,7 @@ class Union(Source):
         self, columns: Sequence[str]
     ) -> Iterator[tuple[Source, list[str], Callable[[Chunk], Chunk]]]:
         """Each part, the columns to ask it for, and what makes its chunks the table's."""
+        has_archive = any(part.is_archive for part in self._parts)
         for at, (part, names) in enumerate(zip(self._parts, self._names, strict=True)):
             part.keeps_blank_rows = self.keeps_blank_rows
             given = {self.weight or "": "1", **self._partitions[at]}
@@ -92,9 +96,14 @@ class Union(Source):
                     plan[name] = names[name]
                 elif name in given:
                     plan[name] = pl.Series([given[name]], dtype=pl.String)
+                elif name == self.time and part.is_archive:
+                    plan[name] = _LOGGED
+                elif name == _LOGGED and has_archive:
+                    plan[name] = pl.Series([_OLDEST])
                 elif not self.is_sparse:
                     plan[name] = pl.Series([None], dtype=self.types[name])
-            own = [one for one in plan.values() if isinstance(one, str)] or part.columns[:1]
+            asked = dict.fromkeys(one for one in plan.values() if isinstance(one, str))
+            own = list(asked) or part.columns[:1]
             places = Places(self.path, "", np.array([at * ROWS_PER_FILE]), self._where)
             yield part, own, partial(_completed, plan, places)
 
