@@ -86,7 +86,7 @@ def test_scores_are_the_same_from_text_and_from_a_url(spark, penchant, tmp_path)
 def test_a_fault_on_an_executor_is_reported_with_its_place(spark, penchant, tmp_path):
     frame = shoppers(100).with_columns(label_food=pl.Series([0] * 90 + [7] * 10))
     outcome = penchant("train", "m", in_files(frame, tmp_path / "rows"), *ON_SPARK)
-    assert "row 91, column 'label_food': 7 is not a label" in outcome.err
+    assert "part-4.parquet, row 11, column 'label_food': 7 is not a label" in outcome.err
     assert "Traceback" not in outcome.err
     outcome = penchant("train", "m", (tmp_path / "absent").as_uri(), *ON_SPARK)
     assert "Spark failed: [PATH_NOT_FOUND]" in outcome.err
