@@ -106,6 +106,9 @@ class WatchedShop:
         events = as_events(features, clicks, categories or self.fold.lines[0].model.categories)
         self._advance([msgspec.json.encode(events)], [])
 
+    def send(self, clicks):
+        self._advance([msgspec.json.encode(clicks)], [])
+
     def serve(self, features, clicks, keys=None, decide=False):
         release, blocks, feedback = self.fold.release, [], []
         ids = [str(next(self._ids)) for _ in features]

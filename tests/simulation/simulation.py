@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from penchant.model.rows import Rows
 from penchant.online.status import problems
@@ -22,6 +23,7 @@ from tests.simulation.world import Clock, World
 WINDOW = 10_000
 _TICKS = 16  # In a window.
 _CLICKS = 300  # In a window.
+_COUNTED = 200  # The status counts so many waiting impressions exactly, and more within a factor.
 _QUIET_WINDOWS, _EVENTFUL_WINDOWS = 3, 14
 _ODD_VALUES = [{"size": 42}, {"size": "XL"}, {"age": 9999}, {"age": -1e30}, {"age": "unknown"}]
 # Factors of the truth. Sampling alone moves a category's probability by about a tenth.
@@ -140,7 +142,8 @@ class Simulation:
         if world.learner and world.learner.leadership:
             settled = world.outcomes["impression.learned"] + world.outcomes["impression.skipped"]
             stored = world.scorer.outbox.impressions["stored"]
-            assert abs(learning.waiting_impressions - (stored - settled)) <= stored / 10
+            waiting = stored - settled
+            assert learning.waiting_impressions == pytest.approx(waiting, rel=waiting > _COUNTED)
 
     def _check_probabilities(self, model):
         served, truth = probabilities(model), self.traffic.rates

@@ -205,7 +205,7 @@ class Join:
     def _wait(self, stamp: int, event: Feedback) -> None:
         id_, click = event.as_click(stamp)
         if click.clicked:
-            self.guard.last_click = stamp
+            self.guard.note_click(stamp, click.clicked)
         if not self.clicks.add(id_, click, self.rules.window):
             self.outcomes.counts["click.duplicate"] += 1
 

@@ -20,6 +20,7 @@ from penchant.online.refusals import RefusalWatch
 from penchant.online.signs.clicks import ClickMemory, ClickWatch
 from penchant.online.signs.features import FeatureMemory, FeatureWatch
 from penchant.online.signs.sign import Sign
+from penchant.online.signs.unmatched import UnmatchedWatch
 from penchant.online.signs.unshown import UnshownWatch
 from penchant.online.waiting import Waiting
 
@@ -61,6 +62,7 @@ class Report(Struct):
     history: History = field(default_factory=History)
     clicks: ClickMemory = field(default_factory=ClickMemory)
     features: FeatureMemory = field(default_factory=FeatureMemory)
+    unmatched: UnmatchedWatch = field(default_factory=UnmatchedWatch)
     unshown: UnshownWatch = field(default_factory=UnshownWatch)
 
 
@@ -140,6 +142,9 @@ class Gauges:
         shown = [category in self._shown or not fold.release.window for category in categories]
         signs = [
             *outages.signs(fold.progress.guard, now),
+            *last.unmatched.review(
+                released.line, fold.counts[released.line], fold.join.rules.window, now
+            ),
             *self._clicks.review(labels, clicks, now),
             *self._features.review(released.model.encoder, now),
             *last.unshown.review(categories, shown, self._impressions_since_last(fold), now),
@@ -170,6 +175,7 @@ class Gauges:
             history=last.history,
             clicks=self._clicks.memory,
             features=self._features.memory,
+            unmatched=last.unmatched,
             unshown=last.unshown,
         )
         return self._last

@@ -130,7 +130,7 @@ def feed_state(release: Release, guard: Guard) -> State:
 def _explanation(state: State, release: Release, guard: Guard) -> str:
     if state == "no_clicks_yet" and guard.last_click:
         return (
-            "No click has matched an impression yet, so impressions are not learned as misses. "
+            "Hardly any click has matched an impression, so none is learned as a miss. "
             "A click needs the `id` of its request."
         )
     if state == "learning" and not release.window:

@@ -57,6 +57,12 @@ def test_real_traffic_is_learned_in_the_end_after_a_load_test_that_clicked_on_ev
     assert shop.run(16).seen()[-1].mean() == pytest.approx(0.005, rel=0.5)
 
 
+def test_a_rate_of_one_in_two_thousand_is_believed():
+    shop = GuardedShop(0, 0.0005, 80, categories=("food",), blocks=10).run(3.5)
+    assert shop.seen()[-1].mean() == pytest.approx(0.0005, rel=0.5)
+    assert shop.state == "learning"
+
+
 def test_a_new_model_that_serves_a_hundred_times_the_truth_raises_nothing():
     assert_untouched(GuardedShop(0, 0.005, 100).run(5))
 

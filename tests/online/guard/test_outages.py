@@ -77,6 +77,7 @@ def test_a_category_that_stays_silent_for_ten_windows_is_the_truth():
     assert shop.run(14).seen()[-1, :, 1].min() > 0.1
     assert shop.run(6).seen()[-1, :, 1].max() < 0.02
     assert shop.fold.progress.guard.silent == []
+    assert "taken for the truth" in shop.signs[0].explanation
 
 
 def test_a_few_stray_clicks_do_not_make_a_dead_feed_the_truth():
@@ -105,6 +106,24 @@ def test_a_model_with_a_handful_of_clicks_is_guarded_too(clicks):
     assert shop.state == "clicks_stopped"
     assert lowest(shop.run(4), 7.5).min() > 0.1
     assert shop.state == "learning"
+
+
+@pytest.mark.parametrize(("kind", "strays"), [("lost", 0.001), ("wrong ids", 0.0015)])
+def test_stray_clicks_do_not_start_a_model_whose_tracking_is_broken(kind, strays):
+    shop = GuardedShop(0, 0.1, 500, blocks=10)
+    shop.fault(0, 14, kind, share=1 - strays)
+    assert (shop.run(14).seen() == 0.5).all()
+    assert shop.counts["click.skipped"] > 1
+    assert shop.state == "no_clicks_yet"
+    assert lowest(shop.run(4), 16).min() > 0.05
+    assert shop.state == "learning"
+
+
+@pytest.mark.parametrize(("category", "share"), [(None, 0.96), ("film", 1)])
+def test_clicks_that_still_come_with_wrong_ids_are_never_a_real_fall(category, share):
+    shop = GuardedShop(0, 0.2, 400, blocks=10)
+    shop.fault(3, 100, "wrong ids", category, share)
+    assert lowest(shop.run(20), 3).min() > 0.1
 
 
 def test_a_lost_batch_is_an_outage():

@@ -32,6 +32,7 @@ class Habits(NamedTuple):
     suspect_score: float
     period: float  # The wait between batches, or 0.
     clump: float  # How many clicks on one block tend to arrive at one instant.
+    remembered: float  # The clicks from which it is known when clicks arrive.
 
 
 @step
@@ -55,7 +56,9 @@ def _verdict(run: Floats, habits: Habits) -> int:
     # Where clicks are few outside the silence too, the rate has fallen, and it lacks fewer.
     elsewhere = (1 - exposure - _HARMLESS_SHARE) * expected
     score = run[_SCORE] * (run[BROUGHT] / elsewhere if run[BROUGHT] < elsewhere else 1.0)
-    deliveries = score / max(habits.clump / 2, 1)
+    # A share that rests on few clicks may be too high, which a gamma-Poisson model allows for.
+    basis = habits.remembered * exposure
+    deliveries = basis * math.log1p(score / basis) / max(habits.clump / 2, 1)
     if (excess > 3 * deviation and score >= LOST_SCORE) or (
         plausible and deliveries >= LOST_SCORE and exposure > _HARMLESS_SHARE
     ):

@@ -129,17 +129,21 @@ class Detector:
         self._cells[SCALES:] = 0
         self._runs[SCALES : len(self._cells)] = self._runs[len(self._cells) + 1 :] = 0
 
+    def restart(self) -> None:
+        """Drop the findings, which rest on a rate that is not known yet."""
+        self._cells[:] = self._runs[:] = 0
+        self._guard.lost = []
+
     def forget(self, subject: str) -> None:
         """Expect nothing of it until it has shown its new rate."""
-        guard = self._guard
-        guard.lost = [one for one in guard.lost if subject not in (ALL, one.subject)]
         if subject == ALL:
-            for array in (self._history, self._arrived, self._cells, self._runs):
-                array[:] = 0
+            self._history[:] = self._arrived[:] = 0
+            self.restart()
         else:
             at = self.subjects.index(subject)
             self._history[at] = self._cells[SCALES + at - 1] = 0
             self._runs[[SCALES + at - 1, len(self._cells) + at]] = 0
+            self._guard.lost = [one for one in self._guard.lost if one.subject != subject]
 
     def _follow(self, settled: SettledBlock) -> None:
         guard, line = self._guard, settled.block.line

@@ -61,15 +61,14 @@ class Holding:
         guard.lost = [*self._still_lost(lost), *lost]
         if not guard.beginning.over:
             guard.beginning.add(settled)
-            if guard.beginning.can_be_judged:
-                self._end_beginning()
-                suspect = []
+            guard.skip_until = guard.beginning.missing_until
+            detector.restart()
+            suspect = []
         elif any(stretch.subject == ALL for stretch in lost):
             detector.restart_categories()
-            # The first few clicks may be a developer's, on every impression. Their rate cannot
-            # convict the feed, so the rate that follows judges what is held.
-            if detector.clicks_remembered < _CLICKS_TO_CONVICT:
-                guard.beginning = Beginning(unclicked=self.impressions)
+            if detector.clicks_remembered < _CLICKS_TO_CONVICT:  # They may be a developer's.
+                guard.beginning = Beginning(earlier_impressions=self.impressions)
+                detector.forget(ALL)
         while self._held and not self._must_wait(self._held[0], suspect):
             self._release_oldest(release)
 
@@ -117,7 +116,7 @@ class Holding:
 
     def _lost_in(self, held: _Held) -> set[str]:
         guard, stamp = self._guard, held.settled.stamp
-        if not guard.beginning.clicks or stamp < guard.skip_until:
+        if stamp < guard.skip_until or not (guard.beginning.over or guard.beginning.is_tolerable):
             return {ALL}
         return {
             one.subject for one in guard.lost if self._detect().affects(one, stamp, held.evidence)
@@ -129,7 +128,7 @@ class Holding:
             return False
         waited = (guard.newest - settled.stamp) / settled.window
         if not guard.beginning.over:
-            return waited < _LONGEST_HOLD_AT_THE_BEGINNING
+            return waited < _LONGEST_HOLD_AT_THE_BEGINNING and not guard.beginning.is_harmless
         if not suspect or waited >= _LONGEST_HOLD or ALL in (lost := self._lost_in(held)):
             return False
         return any(
@@ -139,22 +138,14 @@ class Holding:
             if stretch.subject == ALL or waited < _LONGEST_HOLD_FOR_A_CATEGORY
         )
 
-    def _end_beginning(self) -> None:
-        guard = self._guard
-        guard.beginning.over = True
-        if guard.beginning.lacked_clicks:
-            guard.skip_until = guard.beginning.first_arrival
-        self._detect().forget(ALL)
-
     def _release_oldest(self, release: Release) -> None:
         guard, detector = self._guard, self._detect()
-        if guard.beginning.clicks and not guard.beginning.over:
-            self._end_beginning()
         settled, evidence, size = held = self._held.popleft()
         self._bytes -= size
         self.impressions -= len(settled.labels)
         guard.released = settled.number + 1
         lost = self._lost_in(held)
+        guard.beginning.skipping = ALL in lost and not guard.beginning.over
         if guard.remembered and (lost or guard.outages):
             outages.follow(guard, detector, settled, evidence, lost)
         if ALL not in lost:

@@ -12,6 +12,7 @@ _ACCEPTED_AFTER = 10  # Windows.
 # A window still brings clicks if it has this share of them. If not, it lasts until it has so many,
 # so that a few strays never pass for the truth.
 _TRICKLE_SHARE, _TRICKLE_CLICKS = 1 / 50, 30
+_UNMATCHED_SHARE = 1 / 4  # Of the expected clicks.
 
 
 def follow(
@@ -30,8 +31,8 @@ def follow(
         if subject in lost and labels:
             outage = guard.outages[subject] = outage or Outage(stamp, stamp, goes_on=False)
             if not outage.goes_on:
-                outage.goes_on, outage.windows, outage.window_end = True, 0, stamp + settled.window
-                outage.window_expected = outage.window_clicks = 0.0
+                outage.goes_on, outage.accepted, outage.windows = True, False, 0
+                _start_window(outage, settled)
             outage.last = stamp
             outage.impressions += len(settled.labels) if subject == ALL else labels
             outage.missed += float(expected[at] - clicks[at])
@@ -39,32 +40,44 @@ def follow(
             outage.window_clicks += float(clicks[at])
             if _has_lasted(outage, subject, settled):
                 detector.forget(subject)
-                outage.goes_on = False
+                outage.goes_on, outage.accepted = False, True
         elif outage and labels:
             outage.goes_on = False
 
 
 def _has_lasted(outage: Outage, subject: str, settled: SettledBlock) -> bool:
-    """One category may truly fall silent. All of them can only fall to a lower rate."""
+    """One category may truly fall silent. All of them can only fall to a lower rate.
+
+    Neither is so while many clicks match nothing, as people are then still clicking.
+    """
     enough = min(_TRICKLE_SHARE * outage.window_expected, _TRICKLE_CLICKS)
     if settled.stamp >= outage.window_end and (subject != ALL or outage.window_clicks > enough):
-        outage.windows += 1
-        outage.window_end = settled.stamp + settled.window
-        outage.window_expected = outage.window_clicks = 0.0
+        unmatched = outage.window_sent - outage.window_clicks
+        outage.windows += unmatched <= _UNMATCHED_SHARE * outage.window_expected
+        _start_window(outage, settled)
     return outage.windows >= _ACCEPTED_AFTER
+
+
+def _start_window(outage: Outage, settled: SettledBlock) -> None:
+    outage.window_end = settled.stamp + settled.window
+    outage.window_expected = outage.window_clicks = outage.window_sent = 0
 
 
 def signs(guard: Guard, now: int) -> list[Sign]:
     """One for each outage that goes on, or whose last impression settled within the hour."""
     return [
-        Sign(
-            "clicks_missing",
-            subject or "all categories",
-            moment(outage.since),
-            f"About {max(outage.missed, 0):,.0f} clicks never came, or matched no impression. "
-            f"{outage.impressions:,} impressions were skipped rather than learned as misses"
-            + (", and more are until clicks resume." if outage.goes_on else "."),
-        )
-        for subject, outage in guard.outages.items()
-        if outage.goes_on or now - guard.window - outage.last < HOUR
+        Sign("clicks_missing", subject or "all categories", moment(one.since), _explanation(one))
+        for subject, one in guard.outages.items()
+        if one.goes_on or now - guard.window - one.last < HOUR
     ]
+
+
+def _explanation(outage: Outage) -> str:
+    clicks = f"About {outage.missed:,.0f} clicks" if outage.missed >= 1 else "Clicks"
+    ending = ", and more are until clicks resume." if outage.goes_on else "."
+    if outage.accepted:
+        ending = ". After ten windows the lower rate was taken for the truth, and is being learned."
+    return (
+        f"{clicks} never came, or matched no impression. {outage.impressions:,} impressions were "
+        f"skipped rather than learned as misses{ending}"
+    )

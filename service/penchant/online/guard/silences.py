@@ -36,6 +36,7 @@ CELLS = 24  # A ring starts at the newest settled impression.
 SCALES = 6  # The widest cells span the window, and each scale's are a quarter as wide as the last.
 
 _NARROWEST_CELL = 50  # Milliseconds. Scorers stamp their impressions no more exactly.
+_CERTAIN = 1e9  # The time of serving needs no estimate of delays.
 _CLICKS_FOR_DELAYS = 10  # With fewer, nothing is known of when clicks arrive.
 
 
@@ -62,7 +63,8 @@ def _habits(ring: int, subjects: int, window: float, period: float, arrived: Flo
     # A narrow ring sees only the quickest clicks, and those may be absent from many batches.
     if 0 < ring < SCALES and PERIODS_OF_DOUBT * period > CELLS * width:
         period = math.inf
-    return Habits(_suspect_score(subject, subjects), period, arrived[CLUMPED] / arrived[ARRIVED])
+    clump = arrived[CLUMPED] / arrived[ARRIVED]
+    return Habits(_suspect_score(subject, subjects), period, clump, arrived[ARRIVED])
 
 
 @step
@@ -168,7 +170,11 @@ def find(
         sums[EXPECTED], sums[EXPOSURE] = expected[subject], 1.0
         sums[OBSERVED] = sums[BROUGHT] = observed[subject]
         if extend(
-            run, sums, stamp, stamp, Habits(_suspect_score(subject, len(expected)), 0.0, 1.0)
+            run,
+            sums,
+            stamp,
+            stamp,
+            Habits(_suspect_score(subject, len(expected)), 0.0, 1.0, _CERTAIN),
         ):
             count = note(found, count, subject, False, run, True)
         else:

@@ -25,9 +25,11 @@ class Outage(Struct):
     missed: float = 0.0  # Clicks.
     goes_on: bool = True
     windows: int = 0  # Those that speak for a lower rate rather than a broken feed.
-    window_end: int = 0  # This and the next two are of the window being counted.
+    window_end: int = 0  # This and the next three are of the window being counted.
     window_expected: float = 0.0
     window_clicks: float = 0.0
+    window_sent: int = 0  # Clicks that arrived, matched or not.
+    accepted: bool = False  # Whether it ended by being taken for the truth.
 
 
 class Guard(Struct):
@@ -50,9 +52,19 @@ class Guard(Struct):
     runs: bytearray = field(default_factory=bytearray)
     batches: bytearray = field(default_factory=bytearray)
 
+    def note_click(self, stamp: int, categories: list[str]) -> None:
+        self.last_click = stamp
+        self.beginning.sent += not self.beginning.over
+        for subject in (ALL, *categories) if self.outages else ():
+            if outage := self.outages.get(subject):
+                outage.window_sent += 1
+
     @property
     def awaits_clicks(self) -> bool:
-        return bool(self.beginning.unclicked and not self.beginning.clicks)
+        beginning = self.beginning
+        return beginning.skipping or bool(
+            beginning.earlier_impressions and not beginning.all_clicks
+        )
 
     @property
     def silent(self) -> list[str]:

@@ -6,7 +6,12 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 SignKind = Literal[
-    "clicks_missing", "clicks_off", "feature_missing", "feature_rescaled", "category_unshown"
+    "clicks_missing",
+    "clicks_unmatched",
+    "clicks_off",
+    "feature_missing",
+    "feature_rescaled",
+    "category_unshown",
 ]
 
 HOUR = 3_600_000  # In the log's stamps, the only clock that the watches read.

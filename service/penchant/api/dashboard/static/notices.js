@@ -6,6 +6,7 @@ import { askRollbackTo } from "./questions.js";
 
 const SIGNS = {
   clicks_missing: ["bad", "Clicks are missing"],
+  clicks_unmatched: ["bad", "Clicks match no impression"],
   clicks_off: ["bad", "Clicks are far from what was predicted"],
   feature_missing: ["warn", "A feature has gone missing"],
   feature_rescaled: ["warn", "A feature has changed scale"],
@@ -36,7 +37,7 @@ function signNotice(view, kind, signs) {
   const more = signs.length - lines.length;
   const since = signs.map((sign) => sign.since).sort()[0];
   lines.push(make("small", `${more ? `And ${count(more)} more. ` : ""}Since ${moment(since)}`));
-  const wasLearned = kind === "clicks_off" && view.admin;
+  const wasLearned = ["clicks_off", "clicks_unmatched"].includes(kind) && view.admin;
   const action = wasLearned && button("Roll back to before…", () => askRollbackTo(view, since));
   return notice(...(SIGNS[kind] ?? ["warn", kind]), lines, action);
 }
