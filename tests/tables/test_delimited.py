@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from penchant.errors import Invalid
+from penchant.model.spec import Feature
+from penchant.tables.examples import Examples
 from penchant.tables.formats import open_table, text
 
 TITLES = ['"red shoes', "hat", "sofa", 'tv 55"', "lamp"]
@@ -154,3 +156,27 @@ def test_a_named_encoding_is_obeyed(read):
         read(content, encoding="utf-8")
     with pytest.raises(Invalid, match="--encoding: 'latin-99'"):
         read(content, encoding="latin-99")
+
+
+@pytest.mark.usefixtures("small_chunks")
+def test_odd_numbers_and_labels_after_the_first_rows_are_read_as_among_them(read):
+    start = "price,count,zip,label_y\n" + "1.5,2,007,1\n" * 5
+    rows, labels = read(start + 'n/a,2.5,008,0\n"1,234.5",3,009,yes\n2,4,010,-1\n')
+    assert rows[-3:] == [
+        {"count": 2.5, "zip": "008"},
+        {"price": 1234.5, "count": 3, "zip": "009"},
+        {"price": 2, "count": 4, "zip": "010"},
+    ]
+    assert labels[-3:] == [[0], [1], [0]]
+    with pytest.raises(Invalid, match="line 7, column 'price': '\\$5' is not a number"):
+        read(start + "$5,2,007,1\n")
+    with pytest.raises(Invalid, match="line 7, column 'label_y': 2 is not a label"):
+        read(start + "5,2,007,2\n")
+
+
+@pytest.mark.usefixtures("small_chunks")
+def test_a_kept_number_keeps_its_spelling(table):
+    source = table("price\n" + "1.50\n" * 9)
+    declared = {"price": Feature("number")}
+    examples = Examples(source, None, declared, labelled=False, only_declared=True, keep=["price"])
+    assert examples.read().extras["price"].to_list() == ["1.50"] * 9

@@ -16,12 +16,12 @@ from penchant.tables.source import Places
 
 # How tools spell a gap. Among tokens these are values like any other: NA is also Namibia.
 GAPS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"]
-_DIGITS = r"^[+-]?([1-9]\d{0,2}(G\d\d)*(G\d{3})+|\d*)(M\d*)?([eE][+-]?\d+)?$"  # Groups, a mark.
+_DIGITS = r"(?-u)^[+-]?([1-9]\d{0,2}(G\d\d)*(G\d{3})+|\d*)(M\d*)?([eE][+-]?\d+)?$"  # Groups, mark.
 _STYLES = {
     mark: _DIGITS.replace("M", f"[{mark}]").replace("G", f"[{group}]")
     for mark, group in {".": ",", ",": "."}.items()
 }
-_SPACED = r"^[+-]?[1-9]\d{0,2}([ '’\u00a0\u202f]\d{3})+([.,]\d+)?$"
+_SPACED = r"^[+-]?[1-9][0-9]{0,2}([ '’\u00a0\u202f][0-9]{3})+([.,][0-9]+)?$"
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # The exact ones.
 
 

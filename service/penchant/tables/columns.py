@@ -1,7 +1,7 @@
 """How each column of features is read, which is decided once for the whole table."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import polars as pl
@@ -42,6 +42,7 @@ class ColumnReader:
         self._numbers: list[str] = []  # The columns of text that hold numbers.
         asked = source.options.lists
         self._asked = {source.column(name, "--lists"): asked[name] for name in asked}
+        self.expected: dict[str, pl.DataType] = {}  # For `Source.expect`.
         self._separators: dict[str, str | None] = {}  # Of lists; None for those in brackets.
 
     def __getstate__(self) -> dict[str, object]:
@@ -50,11 +51,18 @@ class ColumnReader:
         return {**vars(self), "_source": None}
 
     def settle(
-        self, known: Mapping[str, Feature | None], names: Mapping[str, str], model: Scorer | None
+        self,
+        first: Iterable[Chunk],
+        known: Mapping[str, Feature | None],
+        names: Mapping[str, str],
+        model: Scorer | None,
     ) -> dict[str, Feature]:
-        """The features of the columns that were not `known`, but for those that stay empty."""
+        """The features of the columns that were not `known`, but for those that stay empty.
+
+        `first` has the table's chunks, of which only the first rows are taken.
+        """
         found: dict[str, Feature] = {}
-        for cells, places in self._samples(known):
+        for cells, places in self._samples(first, known):
             column, feature = cells.name, known[cells.name]
             if feature is None:
                 kind = "token" if column in self._asked else self._kind_of(cells)
@@ -71,6 +79,9 @@ class ColumnReader:
                 self._numbers.append(column)
                 if mark := decimal_mark(cells):
                     self._marks[column] = mark
+                if feature.strict:  # Without a decimal point, only integers read one way.
+                    has_point = (self._given_mark or mark) == "."
+                    self.expected[column] = pl.Float64() if has_point else pl.Int64()
             self.valued.add(column)
         return {column: found[column] for column in known if column in found}
 
@@ -97,14 +108,16 @@ class ColumnReader:
                             "(NFD), so it is another token than the usual spelling (NFC).",
                         )
 
-    def _samples(self, columns: Mapping[str, object]) -> Iterator[tuple[pl.Series, Places]]:
+    def _samples(
+        self, first: Iterable[Chunk], columns: Mapping[str, object]
+    ) -> Iterator[tuple[pl.Series, Places]]:
         """Each column's values in the first rows, and in each later chunk until it is `valued`."""
         source, rows = self._source, 0
         held: dict[str, list[tuple[pl.Series, Places]]] = {}
-        for frame, places in source.chunks(list(columns) or source.columns[:1]):
+        for frame, places in first:
             for cells, own in _values(Chunk(frame[: SAMPLE_ROWS - rows], places)):
                 held.setdefault(cells.name, []).append((cells, own))
-            if (rows := rows + frame.height) >= SAMPLE_ROWS:
+            if (rows := rows + frame.height) > SAMPLE_ROWS:
                 break
         if not rows:
             raise Invalid(f"{source.path} has no rows")
@@ -115,7 +128,7 @@ class ColumnReader:
             cells = stack([part.cast(pl.Float64) if is_numeric else part for part in parts])
             yield cells, where[0]._replace(numbers=numbers)
         pending = [column for column in columns if column not in self.valued]
-        for frame, places in source.chunks(pending) if pending and rows >= SAMPLE_ROWS else ():
+        for frame, places in source.chunks(pending) if pending and rows > SAMPLE_ROWS else ():
             yield from _values(Chunk(frame.drop(self.valued & set(frame.columns)), places))
             if self.valued.issuperset(pending):
                 break
@@ -218,8 +231,10 @@ class ColumnReader:
 def _values(chunk: Chunk) -> Iterator[tuple[pl.Series, Places]]:
     """Each column that has any, without its nulls."""
     frame, places = chunk
-    for cells in frame:
-        if cells.null_count() < len(cells):
+    for cells in frame if frame.height else ():
+        if not cells.has_nulls():
+            yield cells, places._replace(numbers=places.numbers[: len(cells)])
+        elif cells.null_count() < len(cells):
             rows = np.flatnonzero(cells.is_not_null().to_numpy())
             yield cells.drop_nulls(), places._replace(numbers=places.numbers[rows])
 

@@ -97,6 +97,7 @@ class Examples:
         cure = "" if only_declared else ", or name the column in --tokens, --lists or --drop"
         self._reader, self._model = ColumnReader(source, cure), model
         self._is_settled = False
+        self._whole: list[tuple[Chunk, float]] = []  # A small table, as `settle` has read it.
         self._time = choices.time or TIME
         time = self.extras.get(self._time)
         self._times = TimeReader(source, time, may_be_order=True) if time else None
@@ -113,7 +114,7 @@ class Examples:
 
     def __getstate__(self) -> dict[str, object]:
         """Another process gets what `batch` and `times` need, and not the file."""
-        return {**vars(self), "source": None, "_model": None}
+        return {**vars(self), "source": None, "_model": None, "_whole": []}
 
     @property
     def columns(self) -> list[str]:
@@ -135,18 +136,34 @@ class Examples:
 
     def settle(self) -> None:
         """Decide how each column is read, so that `batch` can take chunks in any order."""
-        if not self._is_settled:
-            known = {column: self.features.get(name) for column, name in self.names.items()}
-            found = self._reader.settle(known, self.names, self._model)
-            self.features |= {self.names[column]: feature for column, feature in found.items()}
-            self._is_settled = True
+        if self._is_settled:
+            return
+        known = {column: self.features.get(name) for column, name in self.names.items()}
+        found = self._reader.settle(self._first_chunks(), known, self.names, self._model)
+        self.features |= {self.names[column]: feature for column, feature in found.items()}
+        types = self._reader.expected | (self._labels.expected if self._labels else {})
+        self.source.expect({one: types[one] for one in types.keys() - self.extras.values()})
+        self._is_settled = True
+
+    def _first_chunks(self) -> Iterator[Chunk]:
+        """A table that ends among them is kept, unless it is sparse and so far larger as chunks."""
+        read = []
+        for chunk in self.source.chunks(self.columns):
+            if not self.source.is_sparse:
+                read.append((chunk, self.source.fraction))
+            yield chunk
+        self._whole = read
 
     def read(self) -> Batch:
         return join_batches(self.batches())
 
     def batches(self) -> Iterator[Batch]:
         self.settle()
-        yield from map(self.batch, self.source.chunks(self.columns))
+        for chunk, fraction in self._whole:
+            self.source.fraction = fraction
+            yield self.batch(chunk)
+        if not self._whole:
+            yield from map(self.batch, self.source.chunks(self.columns))
         self.finish()
 
     def batch(self, chunk: Chunk) -> Batch:

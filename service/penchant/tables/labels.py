@@ -62,6 +62,8 @@ class LabelColumns:
             for flag, one in zip(asked, self._labels, strict=True)
         ]
         self._unseen = {label for label in self._labels if label.positive is not None}
+        named = {label.column for label in self._unseen}
+        self.expected = {column: pl.Int8() for column in self.columns if column not in named}
 
     def read(self, chunk: Chunk) -> Bytes:
         labels = np.full((chunk.frame.height, len(self.categories)), UNLABELLED, np.uint8)
@@ -96,6 +98,7 @@ class ClassColumn:
 
     def __init__(self, source: Source, asked: str, known: Sequence[str]) -> None:
         self.columns = [source.column(asked, "--classes")]
+        self.expected: dict[str, pl.DataType] = {}  # Classes are names, even where they are digits.
         self.categories = tuple(known) or self._find_classes(source)
 
     def read(self, chunk: Chunk) -> Bytes:

@@ -57,6 +57,9 @@ def write_table(location: Location, frames: Iterable[pl.DataFrame]) -> None:
                 frame.write_ndjson(file)
             else:
                 separator = "," if kind == "csv" else "\t"
+                if not number:
+                    names = pl.Series(frame.columns).str.replace(_FORMULA, "'$1")
+                    frame = frame.rename(dict(zip(frame.columns, names, strict=True)))
                 _as_inert(frame).write_csv(file, include_header=not number, separator=separator)
 
 
@@ -86,9 +89,7 @@ def _as_inert(frame: pl.DataFrame) -> pl.DataFrame:
     for name, dtype in frame.schema.items():
         if dtype.is_nested():
             raise Invalid(f"column {name!r} holds lists; write .parquet or .jsonl")
-    frame = frame.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
-    headers = pl.Series(frame.columns).str.replace(_FORMULA, "'$1")
-    return frame.rename(dict(zip(frame.columns, headers, strict=True)))
+    return frame.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))
 
 
 def _write_parquet(file: IO[bytes], frames: Iterator[pl.DataFrame]) -> None:

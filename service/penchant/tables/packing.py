@@ -16,65 +16,65 @@ from penchant.model.rows import (
 )
 
 _NUMBER, _TOKEN, _LIST = range(3)
-_SORT, _SLOT, _NAME_START, _NAME_END, _NEXT_BYTE, _NEXT_ITEM = range(6)  # A column's plan.
+_SORT, _SLOT, _NAME_START, _NAME_END, _NEXT_TOKEN, _NEXT_BYTE = range(6)  # A column's plan.
 _ABSENT = -1
+_NO_TOKENS = pl.Series(dtype=pl.String)
 
 
 def pack_frame(frame: pl.DataFrame, rows: int) -> Rows:
     """Columns must be Float64, String or lists of String. Nulls are left out."""
-    columns = frame.get_columns()
-    sorts = [
-        _NUMBER if cells.dtype == pl.Float64 else _TOKEN if cells.dtype == pl.String else _LIST
-        for cells in columns
-    ]
-    numbers = np.empty((sorts.count(_NUMBER), rows))
-    lengths = np.empty((len(sorts) - len(numbers), rows), np.int32)  # Of a token or of a list.
-    plan = np.zeros((len(columns), 6), np.int64)
-    names = [cells.name.encode() for cells in columns]
-    size = sum(map(len, names))  # The names come first in the text, and then the tokens.
-    tokens, items = [pl.Series(dtype=pl.String)], [np.empty(0, np.int32)]
-    token_lengths = iter(_lengths(frame.select(pl.col(pl.String))))
-    name_start = room = item_count = number_slot = length_slot = 0
-    for column, cells, sort, name in zip(plan, columns, sorts, names, strict=True):
-        slot = number_slot if sort == _NUMBER else length_slot
-        column[:] = sort, slot, name_start, name_start + len(name), size, item_count
-        name_start += len(name)
-        room += (rows - cells.null_count()) * (HEADER_BYTES + len(name) + NUMBER_BYTES)
-        if sort == _NUMBER:
-            numbers[slot], number_slot = cells.to_numpy(), slot + 1
-            continue
-        if sort == _LIST:
-            lists = cells.list.drop_nulls()
-            lengths[slot] = lists.list.len().fill_null(0).to_numpy()
-            cells = lists.explode(empty_as_null=False, keep_nulls=False)
-            items.append(_lengths(cells.to_frame())[0])
-            item_count += len(cells)
+    numbers: list[Floats] = []
+    counts: list[Indices] = []  # Of each list's items.
+    tokens = [pl.Series(frame.columns, dtype=pl.String)]  # The names, and then each column's.
+    plan = np.zeros((frame.width, 6), np.int64)
+    for column, cells in zip(plan, frame, strict=True):
+        if cells.dtype == pl.Float64:
+            column[:2] = _NUMBER, len(numbers)
+            numbers.append(cells.to_numpy())
+            cells = _NO_TOKENS
+        elif cells.dtype == pl.String:
+            column[_SORT] = _TOKEN
         else:
-            lengths[slot] = next(token_lengths)
-        size += int((items[-1] if sort == _LIST else lengths[slot].clip(0)).sum())
+            column[:2], lists = (_LIST, len(counts)), cells.list.drop_nulls()
+            counts.append(lists.list.len().fill_null(0).to_numpy())
+            cells = lists.explode(empty_as_null=False, keep_nulls=False)
         tokens.append(cells)
-        length_slot += 1
-    text = pl.concat(tokens, rechunk=False).str.join("").cast(pl.Binary).item()
-    out = np.empty(room + size + HEADER_BYTES * (rows + item_count), np.uint8)
+    text, lengths, firsts, starts = _joined(tokens)
+    name_lengths = lengths[: frame.width]
+    plan[:, _NAME_END] = name_lengths.cumsum()
+    plan[:, _NAME_START] = plan[:, _NAME_END] - name_lengths
+    plan[:, _NEXT_TOKEN], plan[:, _NEXT_BYTE] = firsts, starts
+    present = [rows - cells.null_count() for cells in frame]
+    room = int(np.dot(present, name_lengths + HEADER_BYTES + NUMBER_BYTES))
+    out = np.empty(room + len(text) + HEADER_BYTES * (rows + len(lengths)), np.uint8)
     offsets = np.zeros(rows + 1, np.int64)
-    joined = np.frombuffer(b"".join([*names, text]), np.uint8)
-    _pack(plan, numbers, lengths, np.concatenate(items), joined, out, offsets)
+    floats = np.array(numbers, np.float64).reshape(len(numbers), rows)
+    sizes = np.array(counts, np.int32).reshape(len(counts), rows)
+    _pack(plan, floats, sizes, lengths, text, out, offsets)
     data = out[: offsets[-1]]
     data.flags.writeable = False
     return Rows(data, offsets)
 
 
-def _lengths(tokens: pl.DataFrame) -> Indices:
-    """A row for each column. One query for all is several times faster than one for each."""
-    return tokens.select(pl.all().str.len_bytes().cast(pl.Int32).fill_null(_ABSENT)).to_numpy().T
+def _joined(parts: list[pl.Series]) -> tuple[Bytes, Indices, Integers, Integers]:
+    """All their text, each cell's length, and the cell and byte at which each later part starts."""
+    every = pl.concat(parts, rechunk=False)
+    text = np.frombuffer(every.str.join("").cast(pl.Binary).item(), np.uint8)
+    lengths = every.str.len_bytes().cast(pl.Int32).fill_null(_ABSENT).to_numpy(writable=True)
+    ends = np.cumsum([len(part) for part in parts[:-1]], dtype=np.int64)
+    sizes = [
+        lengths[end - len(part) : end].sum() - _ABSENT * part.null_count()
+        for part, end in zip(parts, ends, strict=False)
+    ]
+    return text, lengths, ends, np.cumsum(sizes, dtype=np.int64)
 
 
 @long_kernel
 def _pack(
     plan: Integers,
     numbers: Floats,
+    list_sizes: Indices,
     lengths: Indices,
-    items: Indices,
     text: Bytes,
     out: Bytes,
     offsets: Integers,
@@ -82,25 +82,28 @@ def _pack(
     for row in range(len(offsets) - 1):
         at, present = offsets[row] + HEADER_BYTES, 0
         for column in plan:
-            sort, slot, start = column[_SORT], column[_SLOT], column[_NEXT_BYTE]
-            length = 0 if sort == _NUMBER else np.int64(lengths[np.uint64(slot), row]).item()
-            if sort == _NUMBER and np.isnan(numbers[np.uint64(slot), row]):
-                continue
-            if length == _ABSENT or (sort == _LIST and length == 0):
+            sort, slot, first = column[_SORT], np.uint64(column[_SLOT]), column[_NEXT_TOKEN]
+            if sort == _NUMBER:
+                size = _ABSENT if np.isnan(numbers[slot, row]) else 0
+            elif sort == _TOKEN:
+                size = np.int64(lengths[np.uint64(first + row)]).item()
+            else:
+                size = np.int64(list_sizes[slot, row]).item()
+            if size == _ABSENT or (sort == _LIST and size == 0):
                 continue
             present += 1
             at = write_text(out, at, text, column[_NAME_START], column[_NAME_END])
             if sort == _NUMBER:
-                bits = np.float64(numbers[np.uint64(slot), row]).view(np.int64).item()
+                bits = np.float64(numbers[slot, row]).view(np.int64).item()
                 at = write_item(out, at, FLOAT_TAG, bits)
             elif sort == _TOKEN:
-                at = write_text(out, at, text, start, start + length)
-                column[_NEXT_BYTE] += length
+                at = write_text(out, at, text, column[_NEXT_BYTE], column[_NEXT_BYTE] + size)
+                column[_NEXT_BYTE] += size
             else:
-                at = write_item(out, at, LIST_TAG, length)
-                for item in items[column[_NEXT_ITEM] : column[_NEXT_ITEM] + length]:
+                at = write_item(out, at, LIST_TAG, size)
+                for item in lengths[first : first + size]:
                     at = write_text(out, at, text, column[_NEXT_BYTE], column[_NEXT_BYTE] + item)
                     column[_NEXT_BYTE] += item
-                column[_NEXT_ITEM] += length
+                column[_NEXT_TOKEN] += size
         write_item(out, offsets[row], MAP_TAG, present)
         offsets[row + 1] = at

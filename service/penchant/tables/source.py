@@ -4,7 +4,7 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -89,6 +89,9 @@ class Source(ABC):
     def reads(self, columns: Sequence[str]) -> Iterator[Callable[[], Chunk]]:
         """A job that gives each chunk. A format that can, leaves the reading to the job."""
         return (partial(Chunk, *chunk) for chunk in self.chunks(columns))
+
+    def expect(self, types: Mapping[str, pl.DataType]) -> None:  # noqa: B027
+        """These columns of text are read as numbers, so a chunk may have them parsed already."""
 
     def cells(self, column: str) -> Iterator[pl.Series]:
         """One column, for a look ahead that leaves `fraction` as it was."""

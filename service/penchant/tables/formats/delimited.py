@@ -1,7 +1,8 @@
 """CSV and TSV. polars reads RFC 4180, so rows that stray from it are first made to fit."""
 
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -27,10 +28,12 @@ class Delimited(Source):
         self._set_columns(self._header)
         self.types = dict.fromkeys(self.columns, pl.String())
         self.untyped.update(self.columns)
+        self._expected: Mapping[str, pl.DataType] = {}
         self._backslashes: bool | None = None  # Whether a quote in a cell is \", as Spark has it.
 
         sep = rf"\x{ord(self.separator):02x}"
         self._spaces = spaces = " " if self.separator == "\t" else " \t"
+        self._marks = f'"{spaces}'  # Text that has none of these is standard.
         self._quoted = quoted = _NOTHING if options.quotes is False else _QUOTED
         padded = f"[{spaces}]*{quoted}[{spaces}]*"
         edge, inner = f'[^{sep}"{spaces}\r\n]', f"[^{sep}\n]*"
@@ -42,6 +45,9 @@ class Delimited(Source):
         unquoted = f'[{spaces}]*(?:{edge}{inner}|"[^{sep}"\n]*"[^{sep}"\n]{inner})?'
         self._closed = _row_of(inner if options.quotes is False else f"{padded}|{unquoted}", sep)
 
+    def expect(self, types: Mapping[str, pl.DataType]) -> None:
+        self._expected = types
+
     def chunks(self, columns: Sequence[str]) -> Iterator[Chunk]:
         for rows, numbers in self._rows():
             self.fraction = self._text.fraction
@@ -50,14 +56,14 @@ class Delimited(Source):
     def _rows(self) -> Iterator[tuple[pl.Series, Integers]]:
         """Standard rows, and the line on which each starts."""
         held, first = pl.Series(dtype=pl.String), 1  # Lines that only later ones can explain.
-        blocks = self._text.blocks()
-        block = next(blocks, None)
-        while block is not None:
-            lines = pl.Series([block]).str.split(self._text.line_end).explode(empty_as_null=False)
+        for block in itertools.chain(self._text.blocks(), [None]):  # None is the file's end.
+            lines = pl.Series([block], dtype=pl.String).str.split(self._text.line_end)
+            lines = lines.explode(empty_as_null=False, keep_nulls=False)
             above = min(max(self._above + 1 - first, 0), len(lines))
             lines, first = pl.concat([held, lines[above:]]), first + above
-            is_plain = held.is_empty() and not any(mark in block for mark in f'"{self._spaces}')
-            block = next(blocks, None)
+            if lines.is_empty():
+                continue
+            is_plain = block and held.is_empty() and not any(one in block for one in self._marks)
             rows, starts, used = lines, np.arange(len(lines)), len(lines)
             if not is_plain and not (standard := lines.str.contains(self._standard)).all():
                 rows, starts, used = self._joined(lines, standard, first, block is None)
@@ -153,24 +159,42 @@ class Delimited(Source):
         return (rows + self.separator).str.extract_all(self._cell).list.eval(bare)
 
     def _parse(self, rows: pl.Series, numbers: Integers, columns: Sequence[str]) -> pl.DataFrame:
-        width, ending = len(self._header), f"{self.separator}{_END}\n"
-        text = rows.extend_constant("", 1).str.join(ending).cast(pl.Binary).item()
-        place = {name: str(at) for at, name in enumerate(self._header)}
-        scan = pl.scan_csv(
-            (self.separator * width + "\n").encode() + text,
-            separator=self.separator,
-            new_columns=[str(at) for at in range(width + 1)],
-            infer_schema=False,
-            truncate_ragged_lines=True,
-        )
-        wanted = [pl.col(place[name]).alias(name) for name in columns]
-        frame = scan.select(*wanted, pl.col(str(width)).alias(_END)).collect(engine="in-memory")
+        places = pl.Series([self.separator.join(map(str, range(len(self._header))))])
+        lines = pl.concat([places, rows, pl.Series([""])])
+        text = lines.str.join(f"{self.separator}{_END}\n").cast(pl.Binary).item()
+        try:
+            frame = self._read(text, columns, self._expected)
+        except pl.exceptions.ComputeError:  # As text, the odd cell is read or refused by its line.
+            frame = self._read(text, columns, {})
+            self._expected = {
+                name: dtype
+                for name, dtype in self._expected.items()
+                if name in frame
+                and frame[name].cast(dtype, strict=False).count() == frame[name].count()
+            }
         uneven = frame.drop_in_place(_END).ne_missing(_END).arg_true()
         if len(uneven):
             self._check_widths(rows.gather(uneven), numbers[uneven.to_numpy()])
         if b'"' in text and b'""' in text:  # Where every cell is quoted, "" is an empty cell.
-            is_value = (pl.all() != "") | ~pl.lit(rows.str.contains(self._all_quoted))
-            frame = frame.select(pl.when(is_value).then(pl.all()))
+            cells, has_bare = pl.col(pl.String), ~pl.lit(rows.str.contains(self._all_quoted))
+            frame = frame.with_columns(pl.when((cells != "") | has_bare).then(cells))
+        return frame
+
+    def _read(
+        self, text: bytes, columns: Sequence[str], types: Mapping[str, pl.DataType]
+    ) -> pl.DataFrame:
+        """`text` has numbers for a header, since some of the file's own names may be empty."""
+        schema = {str(at): types.get(name, pl.String) for at, name in enumerate(self._header)}
+        place = dict(zip(self._header, schema, strict=True))
+        scan = pl.scan_csv(
+            text,
+            separator=self.separator,
+            schema=schema | {_END: pl.String},
+            truncate_ragged_lines=True,
+        )
+        scan = scan.select(*(place[name] for name in columns), _END)
+        frame = scan.collect(engine="in-memory")
+        frame.columns = [*columns, _END]
         return frame
 
     def _check_widths(self, rows: pl.Series, numbers: Integers) -> None:

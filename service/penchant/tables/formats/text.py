@@ -2,6 +2,7 @@
 
 import bz2
 import codecs
+import contextlib
 import gzip
 import itertools
 import lzma
@@ -11,8 +12,6 @@ from collections.abc import Callable, Iterator
 from compression import zstd
 from pathlib import Path
 from typing import IO, Any
-
-import chardet
 
 from penchant.errors import Invalid
 
@@ -35,9 +34,7 @@ class TextFile:
     def __init__(self, name: str, path: Path, encoding: str | None) -> None:
         self.name, self._path, self.fraction = name, path, 0.0
         head = next(self._bytes(_HEAD_BYTES), b"")
-        found = encoding or chardet.detect(
-            head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS
-        ).get("encoding")
+        found = encoding or _encoding_of(head)
         if not found:
             raise Invalid(f"{name} is full of control characters; if it is text, pass --encoding")
         self._encoding = found.replace("ascii", "utf-8")  # Accents may come after the head.
@@ -97,3 +94,13 @@ class TextFile:
             except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
                 kind = f"{unzip.__module__.removesuffix('._zstdfile')} " if unzip else ""
                 raise Invalid(f"{self.name} is a damaged {kind}file: {error}") from None
+
+
+def _encoding_of(head: bytes) -> str | None:
+    """UTF-8 is never valid by chance, and asking chardet would add a tenth to a short command."""
+    with contextlib.suppress(UnicodeError):
+        if "\0" not in codecs.getincrementaldecoder("utf-8")().decode(head):
+            return "utf-8"
+    import chardet
+
+    return chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)["encoding"]

@@ -80,6 +80,10 @@ class Union(Source):
         for part, own, complete in self._readings(columns):
             yield from (partial(_then, job, complete) for job in part.reads(own))
 
+    def expect(self, types: Mapping[str, pl.DataType]) -> None:
+        for part, names in zip(self._parts, self._names, strict=True):
+            part.expect({own: types[name] for name, own in names.items() if name in types})
+
     def _readings(
         self, columns: Sequence[str]
     ) -> Iterator[tuple[Source, list[str], Callable[[Chunk], Chunk]]]:
