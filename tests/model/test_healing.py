@@ -252,3 +252,23 @@ def test_a_candidate_is_told_which_live_text_it_would_refuse():
     assert teach(new_model(), [{"city": 1}]).encoder.would_refuse(live.encoder) == []
     with pytest.raises(Invalid, match="'size' is a number"):
         chances_of(declared, "size", "XL")
+
+
+@pytest.mark.parametrize(
+    ("texts", "is_refused"),
+    [
+        ([0], False),
+        ([50], False),
+        ([4500], False),
+        ([4990], True),
+        (range(0, 4000, 1500), True),
+        (range(0, 5000, 20), True),
+    ],
+    ids=["first", "early", "a while ago", "just now", "now and then", "often"],
+)
+def test_only_text_that_is_recent_or_regular_counts_against_a_candidate(texts, is_refused):
+    rows = [{"price": "n/a" if at in texts else 1.5 + at % 7} for at in range(5000)]
+    declared, live = new_model(features={"price": NUMBER}), teach(new_model(), rows)
+    assert declared.encoder.would_refuse(live.encoder) == ["price"] * is_refused
+    teach(live, [{"price": 2.5}] * 10_000)
+    assert declared.encoder.would_refuse(live.encoder) == []

@@ -14,6 +14,7 @@ from penchant.model.compiled import Flags, Floats, Keys, Tensors
 from penchant.model.eviction import Cap, sizes
 from penchant.model.forest import LEAVES
 from penchant.model.hashing import key_of, keys_of
+from penchant.model.inference import TAKES_TEXT
 from penchant.model.learning import SETTLED_AFTER
 from penchant.model.rows import Features, Rows
 from penchant.model.scaling import FIRST_STRIDE
@@ -96,10 +97,10 @@ class Encoder:
         return {name: _KIND_NAMES[code] for name, code in codes if code in _KIND_NAMES}
 
     def would_refuse(self, live: Encoder) -> list[str]:
-        """The features that `live` has been taking as text, and that this one holds to numbers."""
+        """The features that `live` takes as text, lately or often, and this one as numbers."""
         theirs, own = live.table.data, self.table.data
         takes_text = (theirs[:, columns.KIND] == columns.TOKEN) | (
-            theirs[:, columns.RECENT_TEXT] > 0
+            theirs[:, columns.RECENT_TEXT] > TAKES_TEXT
         )
         refuses = (own[:, columns.KIND] == columns.NUMBER) & (
             own[:, columns.ORIGIN] == columns.DECLARED

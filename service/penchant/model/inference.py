@@ -36,7 +36,10 @@ from penchant.model.terms import is_quantity
 
 SURVEY_STRIDE = 64  # One example in so many is sampled.
 
-_TEXT_REMEMBERED = 10_000  # Values of a number, for which it counts as having taken text.
+# RECENT_TEXT counts a number's texts, and fades by a factor of e over so many of its values.
+_TEXT_FADES = 10_000
+TAKES_TEXT = 0.98  # A lone text stays above this for 200 values, and one in 5,000 for good.
+_MOST_TEXT = 2.5  # However many there were, they fall below `TAKES_TEXT` within 10,000 values.
 _FIRST_VOTES, _VOTES_REMEMBERED = 8, 256  # The first ones need not wait to be sampled.
 _BECOMES_NUMBER, _BECOMES_TOKEN = 0.25, 0.01  # Shares, so far apart that the kind cannot flap.
 
@@ -99,10 +102,8 @@ def survey(
         settings, read_as = features.data[np.uint64(row)], sort
         if sort == TEXT and settings[KIND] == NUMBER:
             read_as, _ = read_text_as_number(data, text, payload, spare, start)
-        if settings[KIND] == TOKEN or read_as in (TEXT, LIST):
-            settings[RECENT_TEXT] = _TEXT_REMEMBERED
-        else:
-            settings[RECENT_TEXT] = max(settings[RECENT_TEXT] - weight, 0)
+        faded = settings[RECENT_TEXT] * (1 - weight / _TEXT_FADES)
+        settings[RECENT_TEXT] = min(faded + (read_as in (TEXT, LIST)), _MOST_TEXT)
         if settings[ORIGIN] == INFERRED and (weight or settings[VOTES] < _FIRST_VOTES):
             _vote(settings, read_as == FLOAT or is_quantity(sort, payload))
         ledger.changed[row] = True
