@@ -47,7 +47,8 @@ def copy_of(shop, folder, **settings):
 
 def assert_refused(shop, follower_of, learner_of):
     follower, learner = follower_of(shop), learner_of(shop)
-    assert "PENCHANT_REDIS_PREFIX" in str(submit(follower))
+    assert "PENCHANT_REDIS_PREFIX" in (refusal := str(submit(follower)))
+    assert "reset-log" not in refusal
     wait_for(lambda: "PENCHANT_REDIS_PREFIX" in str(problems(follower)))
     with pytest.raises(LogUnavailable, match="PENCHANT_REDIS_PREFIX"):
         wait_for(learner.step)
@@ -55,7 +56,9 @@ def assert_refused(shop, follower_of, learner_of):
 
 
 @pytest.mark.parametrize("log", ["claimed", "of a release that knew no claims"])
-def test_another_registry_is_refused(shop, tmp_path, redis_server, learner_of, follower_of, log):
+def test_another_registry_is_refused(
+    shop, tmp_path, redis_server, learner_of, follower_of, penchant, log
+):
     shop.learn(production := learner_of(shop), 20)
     production.close()
     if log != "claimed":
@@ -65,6 +68,11 @@ def test_another_registry_is_refused(shop, tmp_path, redis_server, learner_of, f
     follower = assert_refused(staging, follower_of, learner_of)
     record(follower, "unwanted")
     wait_for(lambda: follower.outbox.impressions["dropped"])
+    reset = ["reset-log", "shop", "--registry", staging.folder, "--redis-url", redis_server.url]
+    for flags in ([], ["--yes"], ["--take-over"]):
+        said = penchant(*reset, *flags).err
+        for fact in ("an unrelated registry", "503", "PENCHANT_REDIS_PREFIX", "--yes --take-over"):
+            assert fact in said
     assert (shop.log.survey().head, shop.log.survey().extents) == (before.head, before.extents)
 
     assert submit(follower_of(shop)) is None
@@ -136,7 +144,7 @@ def test_a_registry_that_is_made_again_gets_the_log_by_a_reset(
     follower = assert_refused(shop.create(), follower_of, learner_of)
     assert "Add --yes" in penchant(*reset).err
     assert shop.counts() == {"event.learned": 5}
-    assert penchant(*reset, "--yes", "--json").json["feedback_bytes"] > 0
+    assert penchant(*reset, "--yes", "--take-over", "--json").json["feedback_bytes"] > 0
     wait_for(lambda: submit(follower) is None)
     step_until(shop.is_drained, learner_of(shop))
     assert shop.counts() == {"event.learned": 1}
@@ -161,7 +169,11 @@ def test_a_copy_that_is_put_back_serves_its_own_weights(
     if url:
         assert_refused(shop, follower_of, learner_of)
 
-    assert penchant("reset-log", "shop", "--yes", *["--redis-url", url] * bool(url)).code == 0
+    reset = ["reset-log", "shop", *["--redis-url", url] * bool(url)]
+    described, done = penchant(*reset), penchant(*reset, "--yes")
+    assert (described.code, done.code) == (1, 0)
+    for said in (described.err, done.out):
+        assert ("a later state of this registry" in said) == bool(url)
     follower = follower_of(shop)
     shop.agree(learner := learner_of(shop), follower)
     assert probe(follower.serving.mirrors[0].front.model) == good

@@ -95,6 +95,20 @@ def test_both_replicas_serve_what_they_did_before_a_promotion(site, days, to_a_t
     assert [replica.status(name)["problems"] for replica in site.replicas] == [[], []]
 
 
+def test_the_preview_of_a_rollback_says_that_feedback_waits(site):
+    site.create("backlog", versions=1)
+    replica, path = site.replicas[0], "/v1/models/backlog"
+    assert replica.http.patch(f"{path}/policy", json={"learn": False}).is_success
+    site.follow("backlog")
+    query = {"to": records.now().isoformat()}
+    assert replica.http.get(f"{path}/rollback", params=query).json()["unlearned_since"] is None
+    event = {"features": {"city": "Paris"}, "labels": {"food": 1}}
+    assert replica.http.post(f"{path}/feedback", json=event).is_success
+    preview = replica.http.get(f"{path}/rollback", params=query).json()
+    assert preview["paused"]
+    assert preview["unlearned_since"]
+
+
 def test_an_admin_who_has_not_seen_a_change_cannot_undo_it(site):
     site.create("admins", versions=3)
     site.replicas[0].call("admins", "promote", {"version": 2})

@@ -1,8 +1,10 @@
 """A line that ends can be resumed as it was last served, whatever the learner was doing."""
 
+from functools import partial
+
 import pytest
 
-from penchant.errors import RegistryUnavailable
+from penchant.errors import Invalid, RegistryUnavailable
 from penchant.model.model import Model
 from penchant.model.spec import Spec
 from penchant.online.mirror import Mirror
@@ -150,8 +152,103 @@ def test_a_trial_does_not_bring_back_what_a_rollback_to_a_time_undid(shop, learn
     taught(shop, learner)
     releasing.rollback_to(shop.registry, "shop", moment)
     follow(shop, learner)
-    trials.start_trial(shop.registry, "shop", 2, 0.5)
+    for bring_back in (releasing.promote, partial(trials.start_trial, share=0.5)):
+        with pytest.raises(Invalid, match=r"empty model.*release 3 rolled back.*--fresh"):
+            bring_back(shop.registry, "shop", 2)
+    trials.start_trial(shop.registry, "shop", 2, 0.5, fresh=True)
     assert set(served(shop, arm=1).values()) == {0.5}
+
+
+def test_undoing_a_rollback_to_a_time_gives_a_later_version_back(shop, learner_of):
+    learner, moment = learner_of(shop), records.now()
+    trials.start_trial(shop.registry, "shop", add_version(shop), 0.5)
+    learned = taught(shop, learner, arm=1)
+    releasing.rollback_to(shop.registry, "shop", moment)
+    follow(shop, learner)
+    releasing.rollback(shop.registry, "shop")
+    releasing.promote(shop.registry, "shop", 2)
+    assert served(shop) == learned
+
+
+@pytest.mark.parametrize("way_back", ["promote", "promote a month later", "canary", "rollbacks"])
+@pytest.mark.parametrize("meanwhile", ["shadow", "shadow that ended", "released", "fresh"])
+def test_a_version_goes_on_from_the_time_that_was_rolled_back_to(
+    shop, learner_of, pass_time, meanwhile, way_back
+):
+    registry, learner = shop.registry, learner_of(shop)
+    good = taught(shop, learner)
+    promote_another(shop)
+    taught(shop, learner)
+    shop.checkpoint(learner)
+    if meanwhile.startswith("shadow"):
+        trials.start_trial(registry, "shop", 1, 0)
+    moment = records.now()
+    if not meanwhile.startswith("shadow"):
+        releasing.promote(registry, "shop", 1, fresh=meanwhile == "fresh")
+    taught(shop, learner)
+    if meanwhile == "shadow that ended":
+        trials.stop_trial(registry, "shop")
+    releasing.rollback_to(registry, "shop", moment)
+    follow(shop, learner)
+
+    if way_back == "promote a month later":
+        pass_time(days=30)
+        shop.checkpoint(learner)
+    if way_back == "canary":
+        trials.start_trial(registry, "shop", 1, 0.5)
+    elif way_back == "rollbacks":
+        while registry.release("shop").previous:
+            releasing.rollback(registry, "shop")
+    else:
+        releasing.promote(registry, "shop", 1)
+    assert (registry.release("shop").arms[-1].version, served(shop, -1)) == (1, good)
+    learned = taught(shop, learner, -1)
+    assert learned == served(shop, -1) != good
+    shop.expire_lease(learner)  # The next learner finds the line ended, and has to store it.
+    promote_another(shop)
+    follow(shop, learner_of(shop))
+    releasing.promote(registry, "shop", 1)
+    assert (served(shop), shop.head().progress.resets) == (learned, 0)
+
+
+def test_a_trial_of_the_released_version_does_not_stand_in_for_what_it_learned(shop, learner_of):
+    learner = learner_of(shop)
+    learned = taught(shop, learner)
+    shop.checkpoint(learner)
+    with pytest.raises(Invalid, match="empty model"):
+        trials.start_trial(shop.registry, "shop", 1, 0)
+    trials.start_trial(shop.registry, "shop", 1, 0, fresh=True)
+    promote_another(shop)
+    releasing.promote(shop.registry, "shop", 1)
+    assert served(shop) == learned
+
+
+def test_a_rollback_says_that_feedback_waits_and_a_second_one_undoes_it(
+    any_shop, learner_of, penchant
+):
+    shop, learner, url = any_shop, learner_of(any_shop), any_shop.settings.redis_url
+    good = taught(shop, learner)
+    shop.checkpoint(learner)
+    releasing.change_policy(shop.registry, "shop", {"learn": False})
+    follow(shop, learner)
+    unaided = ["rollback", "shop", "--to", records.now().isoformat()]
+    command = [*unaided, *["--redis-url", url] * bool(url)]
+    assert "will be learned" not in penchant(*command, "--dry-run").out
+    shop.send_events(30)
+    assert penchant(*command, "--dry-run", "--json").json["unlearned_since"]
+    if url:
+        assert "PENCHANT_REDIS_URL is not set" in penchant(*unaided, "--dry-run").out
+    for flags in (["--dry-run"], []):
+        said = penchant(*command, *flags).out
+        assert "has waited in the log since" in said
+        assert "once learning resumes" in said
+
+    releasing.change_policy(shop.registry, "shop", {"learn": True})
+    step_until(shop.is_drained, learner)
+    assert served(shop) != good
+    assert "will be learned" not in penchant(*command).out
+    follow(shop, learner)
+    assert served(shop) == good
 
 
 def test_promoting_the_released_version_or_a_canary_twice_changes_nothing(shop, learner_of):

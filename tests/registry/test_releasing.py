@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from penchant.model.model import Model
-from penchant.model.spec import Spec
+from penchant.model.spec import Feature, Spec
 from penchant.registry import folders, releasing
 from penchant.registry.checkpoints import Checkpoint
 from penchant.registry.records import Manifest, Wishes, now
@@ -149,6 +149,13 @@ def test_a_version_that_comes_back_undoes_no_alteration(shop):
     assert after.arms != before.arms
 
 
+def test_a_table_of_a_numbers_settings_needs_no_kind(penchant, tmp_path):
+    (tmp_path / "spec.toml").write_text("[features.x]\nraw = true\n[features.y]\nkind = 'token'")
+    penchant("create", "a", "--categories", "x", "--spec", tmp_path / "spec.toml")
+    declared = penchant.registry.manifest("a", 1).spec.features
+    assert declared == {"x": Feature("number", raw=True), "y": Feature("token")}
+
+
 def test_alter_keeps_the_line(shop):
     before = shop.registry.release("shop")
     altered = shop("alter", "shop", "--add-category", "toys", "--window", "1h", "--json").json
@@ -208,6 +215,8 @@ def test_a_mistake_is_named_and_changes_nothing(shop, command, message):
         ("windw = '1m'", "did you mean 'window'"),
         ("[features]\nage = 'float'", "feature 'age'"),
         ("[features]\nage = {kind = 'number', bins = [2, 1]}", "must rise"),
+        ("[features.age]\nrwa = true", "unknown field `rwa`"),
+        ("[features.age]", "feature 'age'"),
         ("crosses = [['a']]", "two or three"),
         ("[features]\nage = {kind = 'number', centre = 3}", "needs a scale"),
         ("[update]\nrate = -1", "update.rate"),

@@ -1,5 +1,6 @@
 """The routes that list a model's versions and choose which of them serve."""
 
+import contextlib
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
@@ -13,7 +14,8 @@ from penchant.api.dependencies import ADMIN_ONLY, Body, TheService
 from penchant.api.openapi import documented
 from penchant.api.preconditions import Expected, documented_change, tagged_reply
 from penchant.api.service import Service
-from penchant.errors import Invalid
+from penchant.errors import Invalid, LogUnavailable, Unreadable
+from penchant.online.backlog import unlearned_since
 from penchant.online.bodies import BodyDecoder
 from penchant.registry import releasing, rollbacks, trials
 from penchant.registry.catalogue import catalogue
@@ -80,8 +82,11 @@ def preview_rollback(name: str, service: TheService, to: str | None = None) -> R
     except msgspec.ValidationError:
         raise Invalid("`to` takes a time and its zone, like 2027-01-31T14:00:00Z", "to") from None
     current = service.registry.release(_known(service, name))
-    plan = rollbacks.plan(service.registry, name, current, moment)
-    return tagged_reply(plan.preview(), current.number)
+    preview = rollbacks.plan(service.registry, name, current, moment).preview()
+    if moment:
+        with contextlib.suppress(LogUnavailable, Unreadable):  # A rollback does not need the log.
+            preview.unlearned_since = unlearned_since(service.crew.workers[name].log)
+    return tagged_reply(preview, current.number)
 
 
 @router.post("/rollback", **documented_change(Release, Rollback))

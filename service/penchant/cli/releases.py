@@ -2,13 +2,16 @@
 
 import contextlib
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from penchant.cli.options import DEFAULT_REGISTRY, JsonOption, Name, RegistryOption, report
+from penchant.cli.serving import RedisPrefix, RedisUrl
 from penchant.durations import parse_duration
-from penchant.errors import Invalid
+from penchant.errors import Invalid, PenchantError
+from penchant.settings import DEFAULT_REDIS_PREFIX, Settings
 
 if TYPE_CHECKING:
     from penchant.registry.records import Release
@@ -152,6 +155,8 @@ def rollback(
     force: ForceOption = False,
     if_release: IfReleaseOption = None,
     registry: RegistryOption = DEFAULT_REGISTRY,
+    redis_url: RedisUrl = None,
+    redis_prefix: RedisPrefix = DEFAULT_REDIS_PREFIX,
     as_json: JsonOption = False,
 ) -> None:
     """Withdraw a canary, or undo the last promotion, or return to the weights of a time."""
@@ -163,9 +168,11 @@ def rollback(
     models, moment = Registry(registry), None if to is None else _moment(to)
     before = _seen_release(models, name, if_release)
     preview = rollbacks.plan(models, name, before, moment).preview()
+    settings = Settings(registry=registry, redis_url=redis_url, redis_prefix=redis_prefix)
     if dry_run:
         lines = [f"At release {before.number}, a rollback would do this.", *_effects(name, preview)]
         lines += [f"It needs --force: {reason}." for reason in preview.breaks]
+        lines += _note_backlog(name, settings, preview) if moment else []
         report(as_json, msgspec.to_builtins(preview), "\n".join(lines))
         return
     if moment is None:
@@ -173,8 +180,34 @@ def rollback(
     else:
         release = releasing.rollback_to(models, name, moment, force=force, expected=before.number)
     done = f"Released {name} version {release.version}." if preview.ends else "Ended the trial."
+    backlog = _note_backlog(name, settings, preview) if moment else []
     facts = _facts(name, release) | {"rollback": msgspec.to_builtins(preview)}
-    report(as_json, facts, "\n".join([done, *_effects(name, preview)]))
+    report(as_json, facts, "\n".join([done, *_effects(name, preview), *backlog]))
+
+
+def _note_backlog(name: str, settings: Settings, preview: Preview) -> list[str]:
+    """Put what waits in the log into `preview`, and into words. A rollback does not drop it."""
+    from penchant.log import open_backend, sqlite
+    from penchant.online.backlog import unlearned_since
+
+    unknown = "The log could not be read ({}). Any feedback that waits in it"
+    # Opening a SQLite log would make one, and find it empty, where the service uses Redis.
+    if not (settings.redis_url or Path(settings.registry, sqlite.FILE_NAME).expanduser().exists()):
+        waiting = unknown.format("the registry has none, and PENCHANT_REDIS_URL is not set")
+    else:
+        try:
+            since = preview.unlearned_since = unlearned_since(open_backend(settings).log(name))
+        except PenchantError as error:
+            waiting = unknown.format(error)
+        else:
+            if since is None:
+                return []
+            waiting = f"Feedback has waited in the log since {since:%Y-%m-%d %H:%M:%S %Z}. It"
+    when, first = ("once learning resumes", "resume, ") if preview.paused else ("next", "")
+    return [
+        f"{waiting} will be learned {when}, on top of these weights.",
+        f"If it is bad, {first}let it be learned, and then roll back to the same time.",
+    ]
 
 
 def _effects(name: str, preview: Preview) -> list[str]:

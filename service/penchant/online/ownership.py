@@ -11,7 +11,7 @@ import re
 import secrets
 import threading
 import time
-from typing import cast
+from typing import Literal, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -29,6 +29,8 @@ _ANSWER_SECONDS = 3  # A leader whose registry is down leaves no mark, so the la
 _MARK_SECONDS = 60
 _REREAD_SECONDS = 10  # The registry itself may be replaced.
 _HEAD_START_SECONDS = 10  # For the owner of a log that was emptied, over those who were refused.
+
+Owner = Literal["this", "later", "unrelated"]  # This registry, a later state of it, or neither.
 
 
 class Claim(Struct, frozen=True):
@@ -74,6 +76,21 @@ class Ownership:
     def require(self) -> None:
         if not self.admitted:
             raise LogUnavailable(self.refusal or "it is not known yet whose log this is")
+
+    def owner(self) -> Owner:
+        """Whose the log is, without claiming it. One that is nobody's counts as this registry's."""
+        if not self._is_needed:
+            return "this"
+        try:
+            if not (stored := self._log.claim()):
+                lines = head_of(self._log.survey()).lines
+                return "this" if all(map(self._knows, lines)) else "unrelated"
+            claim = unseal(stored, Claim)
+        except Unreadable:
+            return "unrelated"  # Nothing shows otherwise.
+        if self._bears_out(claim):
+            return "this"
+        return "later" if self._knows(claim.line) else "unrelated"
 
     def mark(self, anyway: bool = False) -> None:
         """As the leader, leave a mark if one is wanted or due, which outdates every copy."""
@@ -124,7 +141,7 @@ class Ownership:
             return False
         except Unreadable:  # A damaged release is no evidence of another registry.
             return True
-        return any(arm.line == line for arm in began.arms)
+        return began.arm_of(line) is not None
 
     def _refuse(self) -> None:
         if not self._registry.release_numbers(self._name):  # Perhaps it is only unmounted.
@@ -132,9 +149,9 @@ class Ownership:
         self.admitted, self._refused_at = False, time.monotonic()
         self.refusal = (
             f"the log of {self._name!r} under the Redis prefix {self._prefix!r} belongs to another "
-            "registry, or to a later state of this one. To share a Redis, give each registry its "
-            "own PENCHANT_REDIS_PREFIX. If this registry replaces that one, run "
-            f"`penchant reset-log {self._name}`"
+            "registry, or to a later state of this one. Give this registry a log of its own: "
+            "set PENCHANT_REDIS_PREFIX to a prefix that no other uses, such as 'staging'. Only if "
+            "that registry is gone for good, see 'Restoring a copy' in docs/storage.md"
         )
 
     def _marks_of(self, claim: Claim) -> list[int]:

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from penchant.errors import Conflict
+from penchant.errors import Conflict, Unreadable
 from penchant.registry import folders, records
 from penchant.registry.records import Manifest
 from penchant.registry.store import Store
@@ -63,6 +63,14 @@ class Checkpoints:
     def save(self, checkpoint: Checkpoint, manifest: Manifest, content: bytes) -> None:
         with contextlib.suppress(Conflict):  # Two learners may both store a line that has ended.
             folders.write(self._store, self.folder(checkpoint), manifest, content)
+
+    def fork(self, checkpoint: Checkpoint, line: str) -> None:
+        """Make `checkpoint` the first state of a new line."""
+        folder = self.folder(checkpoint)
+        manifest = folders.read_manifest(self._store, folder)
+        if (content := self._store.read(f"{folder}/{manifest.tensors}")) is None:
+            raise Unreadable(f"{folder}/{manifest.tensors} is missing")
+        self.save(checkpoint._replace(line=line), manifest, content)
 
     def thin(self, live_lines: list[str], moment: datetime | None = None) -> None:
         """Keep the last state of every line, and ever fewer of the older ones.

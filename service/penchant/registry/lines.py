@@ -8,13 +8,12 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from penchant.errors import Unreadable
+from penchant.errors import Invalid, Unreadable
 from penchant.model.model import Scorer
 from penchant.registry import folders
 from penchant.registry.records import Arm, Release
 from penchant.registry.registry import Registry, version_folder
 
-ROLLBACK_TO = "rollback to version"  # How the reason of a rollback to a time begins.
 _CLOCK_SKEW = timedelta(days=1)  # Versions and releases come from different machines.
 
 
@@ -24,20 +23,41 @@ def new_arm(current: Release, version: int, share: float = 1.0) -> Arm:
 
 
 def resumed_arm(registry: Registry, name: str, current: Release, version: int) -> Arm:
-    """The line on which `version` last served or was tried, other than the released one.
+    """The line on which `version` goes on, other than the released one, or else a new line.
 
-    It is a new line if there is none, or if it was a trial that a rollback to a time ended:
-    that one has learned the feedback which the rollback was to undo.
+    That is the one on which it last served or was tried, or where a later rollback to a time left
+    it. A version that has learned is never started again from empty weights: that takes `fresh`.
     """
-    ended_by = ""
-    for release in releases_since(registry, name, current, version):
-        for arm in reversed(release.arms):
-            if arm.version == version and arm.line != current.arms[0].line:
-                if arm is release.trial and ended_by.startswith(ROLLBACK_TO):
-                    return new_arm(current, version)
-                return Arm(arm.line, version)
-        ended_by = release.reason
+    releases = list(releases_since(registry, name, current, version))
+    reason = "is on the released line"
+    for release in releases:
+        own = [arm.line for arm in release.arms if arm.version == version]
+        rewound = [one for one in release.rewound or () if one.version == version]
+        for line in own + [one.line for one in rewound if one.line]:
+            if line != current.arms[0].line:
+                return Arm(line, version)
+        if rewound and not rewound[0].line and not _is_undone(registry, name, release, releases):
+            reason = f"came after the time that release {release.number} rolled back to"
+            break
+    lines = {arm.line for release in releases for arm in release.arms if arm.version == version}
+    checkpoints = registry.checkpoints(name)
+    has_learned = any(saved.revision for line in lines for saved in checkpoints.of_line(line))
+    if has_learned and is_empty(registry, name, version):
+        raise Invalid(
+            f"version {version} would start as an empty model, since what it learned {reason}. "
+            "If you want that, ask for it fresh (--fresh)",
+            "version",
+        )
     return new_arm(current, version)
+
+
+def _is_undone(registry: Registry, name: str, rollback: Release, releases: list[Release]) -> bool:
+    ended = registry.release(name, rollback.number - 1).arms[0].line
+    return any(one.number > rollback.number and one.arms[0].line == ended for one in releases)
+
+
+def is_empty(registry: Registry, name: str, version: int) -> bool:
+    return not folders.read(registry.store, version_folder(name, version), Scorer)[0].weights.any()
 
 
 def releases_since(
@@ -57,8 +77,8 @@ def starts_line(release: Release) -> bool:
 def first_arm(registry: Registry, name: str, line: str) -> Arm | None:
     """The arm with which `line` began, in the release that it is named after."""
     number = _began_in(line)
-    arms = registry.release(name, number).arms if number in registry.release_numbers(name) else ()
-    return next((arm for arm in arms if arm.line == line), None)
+    is_known = number in registry.release_numbers(name)
+    return registry.release(name, number).arm_of(line) if is_known else None
 
 
 def scorer_of(registry: Registry, name: str, arm: Arm) -> Scorer:

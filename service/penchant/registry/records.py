@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 from msgspec.structs import replace
 
 from penchant.errors import Unreadable
@@ -55,6 +55,14 @@ class Arm(Struct, frozen=True):
     thresholds: dict[str, float] = field(default_factory=dict)  # A trial's own, over the policy's.
 
 
+class Rewound(Struct, frozen=True):
+    """Where a rollback to a time has left a version that served or was tried after that time."""
+
+    version: int
+    line: str | None = None  # It has the version's state at that time. None stands for as saved.
+    source: str | None = None  # The line that the version was on at that time.
+
+
 class Release(Struct, frozen=True, kw_only=True):
     format: int = _RELEASE_FORMAT
     number: int = 0
@@ -66,6 +74,7 @@ class Release(Struct, frozen=True, kw_only=True):
     shown: Shown = "served"
     added_categories: tuple[str, ...] = ()
     previous: int | None = None  # The release that `rollback` returns to.
+    rewound: tuple[Rewound, ...] | UnsetType = UNSET  # Only in a rollback to a time.
 
     @property
     def version(self) -> int:
@@ -74,6 +83,11 @@ class Release(Struct, frozen=True, kw_only=True):
     @property
     def trial(self) -> Arm | None:
         return self.arms[1] if len(self.arms) > 1 else None
+
+    def arm_of(self, line: str) -> Arm | None:
+        """Among the lines that serve, and those that are set aside for a version's return."""
+        aside = [Arm(one.line, one.version) for one in self.rewound or () if one.line]
+        return next((arm for arm in (*self.arms, *aside) if arm.line == line), None)
 
     def policy_of(self, line: str) -> Policy:
         """A trial decides as it would once promoted: with the thresholds tuned for it."""

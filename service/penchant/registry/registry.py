@@ -8,13 +8,14 @@ import re
 from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from penchant.errors import Conflict, Invalid, NotFound, Outdated, Unreadable, suggestion
 from penchant.model.model import Model, Scorer
 from penchant.registry import folders, records
 from penchant.registry.checkpoints import Checkpoints
-from penchant.registry.records import Arm, Manifest, Release, Wishes
+from penchant.registry.records import Arm, Manifest, Release, Rewound, Wishes
 from penchant.registry.store import Store
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
@@ -153,6 +154,7 @@ class Registry:
         reason: str,
         change: Callable[[Release], Release],
         expected: int | None = None,
+        rewound: tuple[Rewound, ...] = (),
     ) -> Release:
         """Release `change(current)`, unless that changes nothing.
 
@@ -165,7 +167,11 @@ class Registry:
             if (changed := change(current)) == current:
                 return current
             release = replace(
-                changed, number=current.number + 1, created=records.now(), reason=reason
+                changed,
+                number=current.number + 1,
+                created=records.now(),
+                reason=reason,
+                rewound=rewound or UNSET,
             )
             try:
                 self.store.create(_release_path(name, release.number), records.encode(release))

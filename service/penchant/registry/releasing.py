@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from penchant.errors import BreaksCallers, Invalid, NotFound, Outdated, Unreadable
 from penchant.model.model import Model, Scorer
 from penchant.model.spec import check_categories
-from penchant.registry import folders, rollbacks
+from penchant.registry import folders, rewinding, rollbacks
 from penchant.registry.checkpoints import Checkpoint
 from penchant.registry.compatibility import breakages, refuse_if_any
-from penchant.registry.lines import ROLLBACK_TO, new_arm, releases_since, resumed_arm, scorer_of
+from penchant.registry.lines import new_arm, releases_since, resumed_arm, scorer_of
 from penchant.registry.records import Release, Wishes
 from penchant.registry.registry import Registry, check_current
 
@@ -131,13 +131,18 @@ def rollback_to(
     force: bool = False,
     expected: int | None = None,
 ) -> Release:
-    """Start a new line from the checkpoint, or else the version, that was served at `moment`."""
+    """Start a new line from the checkpoint, or else the version, that was served at `moment`.
+
+    Every other version that has learned since is set back to that time too, for when it returns.
+    """
     plan = _checked_plan(registry, name, moment, force, expected)
     version = plan.after.version
     if plan.checkpoint:
         version = _restore(registry, name, version, plan.checkpoint)
     after = replace(plan.after, arms=(new_arm(plan.before, version),))
-    return registry.amend(name, f"{ROLLBACK_TO} {version}", lambda _: after, plan.before.number)
+    rewound = rewinding.rewind(registry, name, plan.before, moment)
+    reason = f"rollback to version {version}"
+    return registry.amend(name, reason, lambda _: after, plan.before.number, rewound)
 
 
 def _checked_plan(

@@ -9,13 +9,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from penchant.errors import Invalid, NotFound
-from penchant.model.model import Scorer
-from penchant.registry import folders, records
-from penchant.registry.checkpoints import REACH, Checkpoint
+from penchant.registry import records
+from penchant.registry.checkpoints import Checkpoint
 from penchant.registry.compatibility import breakages
 from penchant.registry.lines import new_arm, scorer_of, without_trial
 from penchant.registry.records import Arm, Release
-from penchant.registry.registry import Registry, version_folder
+from penchant.registry.registry import Registry
+from penchant.registry.rewinding import checkpoint_at, line_to_return_to
 
 # Undoing so recent a change is never refused: it is urgent, and callers have had no time to adapt.
 _UNCHECKED_FOR = timedelta(hours=1)
@@ -42,6 +42,8 @@ class Preview(Struct):
     ends: int | None  # The released version, if its line ends.
     trial: EndedTrial | None
     breaks: list[str]  # Why it would have to be forced.
+    paused: bool  # Whether learning is paused, so that feedback piles up.
+    unlearned_since: datetime | None = None  # Of what waits in the log, which the caller looks at.
 
 
 class Plan(NamedTuple):
@@ -61,6 +63,7 @@ class Plan(NamedTuple):
             ends=None if released.line == self.after.arms[0].line else released.version,
             trial=EndedTrial(trial.version, trial.share) if trial else None,
             breaks=list(self.breaks),
+            paused=not self.after.policy.learn,
         )
 
 
@@ -79,7 +82,7 @@ def plan(registry: Registry, name: str, current: Release, moment: datetime | Non
             f"`penchant promote {name} {current.version} --fresh` starts its version afresh"
         )
     earlier = registry.release(name, current.previous)
-    arm = Arm(earlier.arms[0].line, earlier.version)
+    arm = Arm(line_to_return_to(registry, name, earlier, current), earlier.version)
     returned = _return(registry, name, current, earlier, arm, earlier.previous)
     saved = registry.checkpoints(name).of_line(arm.line)
     return returned._replace(checkpoint=saved[-1] if saved else None)
@@ -95,29 +98,9 @@ def _plan_for_moment(registry: Registry, name: str, current: Release, moment: da
     earlier = releases[-1]
     arm = new_arm(current, earlier.version)
     returned = _return(registry, name, current, earlier, arm, current.number)
-    checkpoint = _checkpoint_at(registry, name, releases, moment)
+    checkpoint = checkpoint_at(registry, name, earlier.arms[0], releases, moment)
     later = bool(checkpoint and checkpoint.created > moment)
     return returned._replace(checkpoint=checkpoint, later=later)
-
-
-def _checkpoint_at(
-    registry: Registry, name: str, releases: list[Release], moment: datetime
-) -> Checkpoint | None:
-    """The last one by `moment` of the line that served then. None stands for its version.
-
-    Only past `REACH` can thinning have left none so early. The first one after `moment` is then
-    taken, unless the version is nearer in time and is not empty.
-    """
-    arm = releases[-1].arms[0]
-    saved = registry.checkpoints(name).of_line(arm.line)
-    if earlier := [found for found in saved if found.created <= moment]:
-        return earlier[-1]
-    if not saved or records.now() - moment < REACH:
-        return None
-    began = next(one.created for one in releases if arm.line in [own.line for own in one.arms])
-    version, _ = folders.read(registry.store, version_folder(name, arm.version), Scorer)
-    is_nearer = saved[0].created - moment < moment - began
-    return saved[0] if is_nearer or not version.weights.any() else None
 
 
 def _return(

@@ -42,11 +42,14 @@ def read_spec_file(
 
 
 def _feature(name: str, declared: Any) -> Feature:
+    if isinstance(declared, str):
+        declared = {"kind": declared}
+    elif declared and isinstance(declared, dict):  # Every other setting is a number's.
+        declared = {"kind": "number"} | declared
     try:
-        return msgspec.convert(
-            {"kind": declared} if isinstance(declared, str) else declared, Feature
-        )
+        return msgspec.convert(declared, Feature)
     except msgspec.ValidationError as error:
         raise Invalid(
-            f'feature {name!r} must be "token", "number", "ignored" or a table with a kind: {error}'
+            f'feature {name!r} must be "token", "number", "ignored" or a table of a number\'s '
+            f"settings: {error}"
         ) from None

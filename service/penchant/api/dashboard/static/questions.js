@@ -120,6 +120,7 @@ async function wordRollback(name, to) {
       plan.ends && (to ? "What was learned since is no longer served." : learningEnds(plan.ends)),
       trialEnds(plan.trial),
       to && "If a feed is broken, mend it first.",
+      to && plan.unlearned_since && stillWaits(plan),
     ],
     verb: "Roll back",
     request: { route: "rollback", method: "POST", body: { to } },
@@ -130,6 +131,10 @@ async function wordRollback(name, to) {
 /** Someone whose reply was lost may close the dialog or reload the page, and start again. */
 const alreadyRolledBack = ({ created }) =>
   make("b.error", `It was already rolled back on ${moment(created)}. This would be another.`);
+
+const stillWaits = ({ unlearned_since }) =>
+  `Feedback has waited since ${moment(unlearned_since)}, and will be learned after the rollback. ` +
+  "If it is bad, let it be learned first, and roll back then.";
 
 function whatServes({ version, checkpoint, ends }) {
   const serves = `Version ${version} will serve all traffic`;
