@@ -100,7 +100,7 @@ def test_flipped_labels_raise_the_alert_and_rolling_back_restores_the_quality(wa
     revision, good = watched.status("flipped")["revision"], loss_of(watched, "flipped", *held_out)
     wait_for(lambda: any(one.revision >= revision for one in checkpoints.all()))
     saved = datetime.now(UTC)
-    assert metric(watched, "feed_signs", model="flipped") == [0, 0, 0, 0]
+    assert metric(watched, "feed_signs", model="flipped") == [0] * 6  # One for each kind.
 
     features, clicks = shoppers.visit(4000)
     watched.teach("flipped", features, ~clicks)
