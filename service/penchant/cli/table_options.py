@@ -1,6 +1,7 @@
 """The flags of commands that read a table of examples."""
 
 import functools
+import gc
 import inspect
 import re
 from collections.abc import Callable
@@ -91,6 +92,7 @@ def _flag(kind: Any, metavar: str, text: str) -> Any:
     return Annotated[kind | None, typer.Option(metavar=metavar, help=text)]
 
 
+_OBJECTS_OF_IMPORTS = 500_000  # None is garbage, yet collecting took a tenth of a short command.
 _READING_FLAGS = {
     "columns": _flag(str, "A,B", "Names for the columns of a file with no header."),
     "lists": _flag(list[str], "COL[=SEP]", "A column whose cells are lists, such as a|b."),
@@ -112,6 +114,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
         pairs = [re.findall(r"([^,=]+)(?:=(.[^,]*))?", one) for one in flags["lists"] or ()]
         flags["lists"] = {name.strip(): sep or None for found in pairs for name, sep in found}
         flags["columns"] = comma_list(flags["columns"])
+        gc.set_threshold(_OBJECTS_OF_IMPORTS)
         command(**given, options=ReadOptions(**flags))
 
     own = [one for one in inspect.signature(command).parameters.values() if one.name != "options"]

@@ -59,11 +59,7 @@ def from_values(name: str, values: list[Any], places: Places) -> pl.Series:
 
     try:
         if list not in types:
-            cells = (
-                values
-                if types == {str}
-                else list(map(text, values, range(len(values)), strict=False))
-            )
+            cells = values if types == {str} else [text(one, row) for row, one in enumerate(values)]
             return pl.Series(name, cells, pl.String)
         lists = [
             None if one is None else texts(one if type(one) is list else [one], row)
@@ -117,11 +113,9 @@ def parse_numbers(text: pl.Series, mark: str | None) -> pl.Series:
 def _unspaced(text: pl.Series) -> pl.Series:
     text = text.str.strip_chars().str.replace("−", "-", literal=True)
     is_spaced = text.str.contains(_SPACED).fill_null(False)
-    return (
-        text.str.replace_all(r"[^\d.,+-]", "").zip_with(is_spaced, text)
-        if is_spaced.any()
-        else text
-    )
+    if not is_spaced.any():
+        return text
+    return text.str.replace_all(r"[^\d.,+-]", "").zip_with(is_spaced, text)
 
 
 def as_numbers(

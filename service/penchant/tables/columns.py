@@ -25,9 +25,8 @@ from penchant.tables.source import Chunk, Places, Source, lookalikes
 
 SAMPLE_ROWS = 20_000
 _MOST_WORDS = 500  # A column with more holds ids, in which letter case counts.
-_DECOMPOSED = (
-    "[\u0300-\u036f\u3099\u309a\u1161-\u11c2]"  # Accents, and their like in kana and hangul.
-)
+# Accents, and their like in kana and hangul.
+_DECOMPOSED = "[\u0300-\u036f\u3099\u309a\u1161-\u11c2]"
 
 
 class ColumnReader:

@@ -67,11 +67,8 @@ class LabelColumns:
 
     def read(self, chunk: Chunk) -> Bytes:
         labels = np.full((chunk.frame.height, len(self.categories)), UNLABELLED, np.uint8)
-        plain = _plain_meanings(chunk.frame.select(pl.selectors.by_name(self.columns)))
         for label in self._labels:
-            meanings = plain.get(label.column) if label.positive is None else None
-            if meanings is None:
-                meanings = _meanings(chunk.frame[label.column], label.positive, chunk.places)
+            meanings = _meanings(chunk.frame[label.column], label.positive, chunk.places)
             labels[:, self.categories.index(label.category)] = meanings
             if label in self._unseen and (meanings == 1).any():
                 self._unseen.discard(label)
@@ -142,16 +139,11 @@ def _resolve(source: Source, asked: str, known: Sequence[str]) -> _Label:
     return _Label(category, column, positive)
 
 
-def _plain_meanings(frame: pl.DataFrame) -> dict[str, Bytes]:
-    """The columns that hold only 0 and 1, which is most, found in one query."""
-    codes = frame.select(
-        (pl.selectors.string() | pl.selectors.integer()).cast(pl.UInt8, strict=False).fill_null(255)
-    )
-    columns = zip(codes.columns, codes.to_numpy().T, strict=True)
-    return {name: column for name, column in columns if column.max() <= 1}
-
-
 def _meanings(cells: pl.Series, positive: str | None, places: Places) -> Bytes:
+    if positive is None and (cells.dtype.is_integer() or cells.dtype == pl.String):
+        bits = cells.cast(pl.UInt8, strict=False).to_numpy()
+        if bits.max() <= 1:  # Never with a gap, which is NaN.
+            return bits
     values = cells.drop_nulls().unique()
     words = [(name or "").strip().lower() for name in as_names(values)]
     if positive is None:

@@ -106,9 +106,8 @@ def _write_parquet(file: IO[bytes], frames: Iterator[pl.DataFrame]) -> None:
 
     rows = max(2**22 // first.width, 1000)
     sink = register_io_source(supply, schema=first.schema).sink_parquet
-    with ThreadPoolExecutor(
-        1
-    ) as thread:  # The main thread stays in Python, where signals reach it.
+    # The main thread stays in Python, where signals reach it.
+    with ThreadPoolExecutor(1) as thread:
         try:
             thread.submit(lambda: sink(file, row_group_size=rows)).result()
         finally:

@@ -19,7 +19,6 @@ STAND_IN_YEAR = 2001  # For dates that have none.
 _EITHER_ORDER = r"^\s*(?:[A-Za-z]+,? )?(\d\d?)[-/.](\d\d?)(?:[-/.](\d{2,4}))?(?:[ T,_.]|$)"
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _UNITS = ["seconds", "milliseconds", "microseconds", "nanoseconds"]
-_ORDER = "order"
 
 
 class Calendar(NamedTuple):
@@ -145,9 +144,8 @@ class TimeReader:
         """What the first times that are bare numbers are: a pattern such as %Y%m%d, or a unit."""
         for cells in self._whole():
             numbers = as_names(cells).cast(pl.Float64, strict=False).drop_nulls()
-            if not cells.dtype.is_temporal() and len(
-                numbers := numbers.filter(numbers.is_finite())
-            ):
+            numbers = numbers.filter(numbers.is_finite())
+            if len(numbers) and not cells.dtype.is_temporal():
                 middle = int(numbers.sort()[len(numbers) // 2])
                 if pattern := _COMPACT.get(len(str(middle))):
                     years = parse(as_names(numbers), pattern, STAND_IN_YEAR).dt.year()
@@ -179,10 +177,8 @@ class TimeReader:
             return f"is not a time in {zone}, whose clocks skipped it; check --timezone"
         if self._pattern:
             return f"is not a time in the --time-format {self._pattern!r}"
-        if (
-            text.str.contains(_EITHER_ORDER + r"").any()
-            and text.str.contains(r"^\D*\d+\D\d+[-/.]\d").any()
-        ):
+        has_year = text.str.contains(r"^\D*\d+\D\d+[-/.]\d").any()
+        if has_year and text.str.contains(_EITHER_ORDER).any():
             if self._day_first is None:
                 return (
                     "may start with its day, its month or its year; say which with a "
@@ -231,9 +227,7 @@ def _in_utc(times: pl.Series, zone: str) -> pl.Series:
     if getattr(times.dtype, "time_zone", None) is None:
         local = times.cast(pl.Datetime("us"))
         times = local.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-        if (
-            times.null_count() > local.null_count()
-        ):  # Where clocks skip midnight, a day starts at 1.
+        if times.count() < local.count():  # Where clocks skip midnight, a day starts at 1.
             starts = local.set(local != local.dt.truncate("1d"), None) + timedelta(hours=1)
             times = times.fill_null(
                 starts.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")

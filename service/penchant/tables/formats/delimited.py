@@ -68,7 +68,8 @@ class Delimited(Source):
             if not is_plain and not (standard := lines.str.contains(self._standard)).all():
                 rows, starts, used = self._joined(lines, standard, first, block is None)
                 rows = self._tidied(rows.str.strip_suffix("\r"))
-            rows = rows.str.strip_suffix("\r")
+            if not is_plain or "\r" in (block or ""):
+                rows = rows.str.strip_suffix("\r")
             kept = (~rows.str.contains(self._blank)).to_numpy(writable=True)
             if self.keeps_blank_rows:
                 solid = np.flatnonzero(kept).max(initial=-1) + 1

@@ -41,12 +41,8 @@ class Vectors(Source):
             entries = self._entries(frame)
             used.update(entries["place"].unique())
             rows, values = rows + frame.height, values + entries.height
-            size = max(
-                [
-                    size,
-                    *frame.get_column(f"{vector}.size", default=pl.Series()).drop_nulls().unique(),
-                ]
-            )
+            stated = frame.get_column(f"{vector}.size", default=pl.Series())
+            size = max([size, *stated.drop_nulls().unique()])
         size, self._values_per_row = max(size, max(used, default=-1) + 1), values / max(rows, 1)
         self._omits_zeros = size > MOST_DENSE_COLUMNS and values < rows * size / 4
         self.is_sparse = table.is_sparse or self._omits_zeros

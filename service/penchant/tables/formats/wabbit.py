@@ -42,13 +42,9 @@ def sniff(head: str) -> str | None:
     lines = [line for line in head[:65536].splitlines() if line.strip() and line[0] != "#"][:20]
     bare = rf"\s*{_LABEL}(\s+qid:\d+)?\s*(\|\S*\s*)?"
     first = next((line[:2000] for line in lines if not re.fullmatch(bare, line)), "")
-    return (
-        "libsvm"
-        if _LIBSVM_LINE.match(first)
-        else "wabbit"
-        if _WABBIT_LINE.fullmatch(first)
-        else None
-    )
+    if _LIBSVM_LINE.match(first):
+        return "libsvm"
+    return "wabbit" if _WABBIT_LINE.fullmatch(first) else None
 
 
 class Wabbit(Source):

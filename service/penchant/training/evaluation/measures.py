@@ -14,6 +14,7 @@ from penchant.model.compiled import Bytes, Flags, Floats
 from penchant.model.learning import UNLABELLED
 from penchant.model.policy import DEFAULT_THRESHOLD
 from penchant.training.evaluation.ranking import Ranking
+from penchant.training.parallel import in_parallel
 
 _SUREST = 1e-15
 _AVERAGED = (
@@ -63,17 +64,14 @@ class Predictions:
 
     @cached_property
     def rankings(self) -> dict[str, Ranking]:
-        return {name: Ranking(*self._labelled(at)) for at, name in enumerate(self.categories)}
+        found = in_parallel(lambda at: Ranking(*self._labelled(at)), range(len(self.categories)))
+        return dict(zip(self.categories, found, strict=True))
 
     def log_losses(self) -> dict[str, float]:
         """Of each category that has labels."""
-        losses = {}
-        for at, name in enumerate(self.categories):
-            p, positive, weights = self._labelled(at)
-            if len(p):
-                likelihoods = np.maximum(np.where(positive, p, 1 - p), _SUREST)
-                losses[name] = float(np.average(-np.log(likelihoods), weights=weights))
-        return losses
+        found = in_parallel(self._log_loss, range(len(self.categories)))
+        losses = zip(self.categories, found, strict=True)
+        return {name: loss for name, loss in losses if loss is not None}
 
     def shares_of_entropy(self) -> Floats:
         """Each row's part of the mean normalised entropy."""
@@ -108,6 +106,11 @@ class Predictions:
                 f1=2 * hits / (hits + misses + positives) if positives else None,
             )
         return figures
+
+    def _log_loss(self, category: int) -> float | None:
+        p, positive, weights = self._labelled(category)
+        likelihoods = np.maximum(np.where(positive, p, 1 - p), _SUREST)
+        return float(np.average(-np.log(likelihoods), weights=weights)) if len(p) else None
 
     def _labelled(self, category: int) -> tuple[Floats, Flags, Floats]:
         labels = self.labels[:, category]
