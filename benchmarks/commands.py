@@ -16,6 +16,7 @@ LINES = (  # Each finds what those before it leave.
     f"promote {NAME} 2",
     f"rollback {NAME}",
     f"alter {NAME} --add-category new",
+    f"reset-log {NAME} --yes",
 )
 
 

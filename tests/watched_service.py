@@ -42,7 +42,7 @@ class WatchedService(Service):
         wait_for(reported)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def watched(tmp_path_factory):
     service = WatchedService(tmp_path_factory.mktemp("watched") / "registry")
     try:

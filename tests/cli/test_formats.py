@@ -3,9 +3,6 @@
 import gzip
 import json
 import lzma
-import os
-import subprocess
-import sys
 import unicodedata
 
 import numpy as np
@@ -13,6 +10,7 @@ import obstore
 import polars as pl
 import pytest
 
+from benchmarks import processes
 from penchant.model.model import Model
 from penchant.model.rows import Rows
 from penchant.registry.store import open_bucket
@@ -267,8 +265,5 @@ def test_rows_with_new_names_need_no_cell_for_each_name(penchant, tmp_path):
     lines = (f'{{"n{at}":1,"label_y":{at % 2}}}\n' for at in range(12_000))
     (tmp_path / "rows.jsonl").write_text("".join(lines))
     penchant("replay", "warm", "rows.csv")  # Compiling has its own need of memory.
-    command = [sys.executable, "-m", "penchant", "replay", "wide", "rows.jsonl"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    assert usage.ru_maxrss < 700_000  # In kilobytes.
+    _, megabytes, *_ = processes.penchant(tmp_path, "replay", "wide", "rows.jsonl")
+    assert megabytes < 700

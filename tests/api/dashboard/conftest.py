@@ -12,7 +12,7 @@ HURRY = """{
 }"""
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     with chromium() as launched:
         yield launched
@@ -54,7 +54,7 @@ def teach_until_charted(watched):
     wait_for(charted)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def shop(watched):
     """The service, with the model `shown`, which has learned and which no test releases anew."""
     watched.create("shown")
@@ -94,7 +94,7 @@ class Releases:
         return [one.reason for one in self.service.registry.releases(self.name)[self._first :]]
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def two_models(watched):
     return Releases(watched, "north"), Releases(watched, "south")
 
