@@ -93,7 +93,7 @@ def test_the_preview_is_right_on_both_sides_of_the_threshold_in_force(explore):
     today = model.predict(Rows.of(features))[:, 0]
     for wanted in (0.05, 0.1, 0.2):
         at = np.searchsorted(curve.thresholds, wanted)
-        chosen = served > curve.thresholds[at]
+        chosen = np.array(served) > curve.thresholds[at]
         assert curve.selected[at] == pytest.approx((today > curve.thresholds[at]).mean(), abs=0.03)
         assert curve.precision[at] == pytest.approx(precision_score(clicks[:, 0], chosen), abs=0.02)
         assert curve.recall[at] == pytest.approx(recall_score(clicks[:, 0], chosen), abs=0.05)
