@@ -22,7 +22,7 @@ class _Told(GuardedShop):
         served, fault = self.now - self._step, self.traffic.faults[0]
         arrivals = served + WINDOW * self.delay(np.linspace(0, 1, 200))
         lost = ((fault.start <= arrivals) & (arrivals < fault.end)).mean()
-        if lost > 0.05 and self._waiting and self._waiting[-1][0][0] == served:
+        if lost > 0.05 and self._waiting and self._waiting[-1][0] == served + WINDOW:
             self._waiting.pop()
         super()._advance()
 

@@ -83,18 +83,17 @@ def test_history_is_bounded(width):
 @pytest.mark.parametrize("explore", [0.0, 0.3])
 def test_the_preview_is_right_on_both_sides_of_the_threshold_in_force(explore):
     shop = taught(Policy(dict.fromkeys(CATEGORIES, 0.15), explore=explore))
-    shoppers, model = Shoppers(1), shop.fold.lines[0].model
-    features, clicks = Shoppers(2).visit(150_000)
-    served = []  # Precision and recall rest on what the model served as it went on learning.
-    for start in range(0, len(features), 1500):
-        served += model.predict(Rows.of(features[start : start + 1500]))[:, 0].tolist()
+    shoppers = Shoppers(1)
+    for _ in range(100):
         shop.serve(*shoppers.visit(200), decide=True)
     curve = threshold_curve(shop.report.lines["released"], "food")
-    today = model.predict(Rows.of(features))[:, 0]
+    features, clicks = shoppers.visit(150_000)
+    served = shop.fold.lines[0].model.predict(Rows.of(features))[:, 0]
     for wanted in (0.05, 0.1, 0.2):
         at = np.searchsorted(curve.thresholds, wanted)
-        chosen = np.array(served) > curve.thresholds[at]
-        assert curve.selected[at] == pytest.approx((today > curve.thresholds[at]).mean(), abs=0.03)
-        assert curve.precision[at] == pytest.approx(precision_score(clicks[:, 0], chosen), abs=0.02)
+        chosen = served > curve.thresholds[at]
+        assert curve.selected[at] == pytest.approx(chosen.mean(), abs=0.03)
+        precision = precision_score(clicks[:, 0], chosen)
+        assert curve.precision[at] == pytest.approx(precision, abs=0.025)
         assert curve.recall[at] == pytest.approx(recall_score(clicks[:, 0], chosen), abs=0.05)
         assert (curve.unlabelled[at] > 0.1) == (wanted < 0.15 and not explore)

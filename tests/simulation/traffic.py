@@ -42,6 +42,7 @@ class Traffic:
         self.rates = rate * tastes / tastes.mean()  # By visitor and category.
         self.faults = []
         self.batch_period = 0  # Milliseconds between deliveries, if clicks come in batches.
+        self.window = None  # What blocks record, if not the window within which clicks come.
         self.together = False  # Whether all clicks on a block arrive at one instant.
         self.impressions = self.clicks = self.disturbed = 0
         self._ids, self._on_their_way = itertools.count(), []
@@ -67,7 +68,7 @@ class Traffic:
         for row, column, (draw, luck) in zip(rows, columns, draws.tolist(), strict=True):
             self._send(now + window * self._delay(draw), ids[row], self.categories[column], luck)
         self.impressions += count
-        return Block(line, model.categories, impressions, window)
+        return Block(line, model.categories, impressions, self.window or window)
 
     def arrivals(self, until):
         """The clicks that have come by then, in groups by their stamp."""

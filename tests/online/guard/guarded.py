@@ -53,7 +53,7 @@ class GuardedShop:
 
     def show(self, count, appetite):
         block = self.traffic.serve(self.now, count, self.model, "line", WINDOW, appetite)
-        self._waiting.append(((self.now, 0), seal(block)))
+        self._waiting.append((self.now + block.window, ((self.now, 0), seal(block))))
         served = probabilities(self.model, self.traffic.categories).mean()
         true = appetite * self.traffic.rates.mean()
         self._served.append(((self.now - START) / WINDOW, count * served, count * true))
@@ -70,10 +70,10 @@ class GuardedShop:
     def _advance(self):
         arrivals = [*self.traffic.arrivals(self.now - 1), (self.now - 1, [])]
         settling = []
-        while self._waiting and self._waiting[0][0][0] + WINDOW < self.now:
-            settling.append(self._waiting.popleft())
+        while self._waiting and self._waiting[0][0] < self.now:
+            settling.append(self._waiting.popleft()[1])
         feedback = [((stamp, 0), msgspec.json.encode(clicks)) for stamp, clicks in arrivals]
-        self.fold.advance(feedback, settling)
+        self.fold.advance(feedback, settling, self._waiting[0][1][0][0] if self._waiting else None)
         self._seen.append(probabilities(self.model, self.traffic.categories))
         self.states.add(self.state)
         self.raised |= {sign.subject for sign in self.signs}

@@ -126,6 +126,13 @@ def test_clicks_that_still_come_with_wrong_ids_are_never_a_real_fall(category, s
     assert lowest(shop.run(20), 3).min() > 0.1
 
 
+def test_a_change_of_window_during_an_outage_does_not_blind_the_guard():
+    shop = GuardedShop(0, 0.2, 400, "spread")
+    shop.fault(3, 4)
+    shop.run(5).traffic.window = 2 * WINDOW
+    assert lowest(shop.run(7), 3).mean() > 0.15
+
+
 def test_a_lost_batch_is_an_outage():
     shop = GuardedShop(0, 0.2, 1500, "within a fifth")
     shop.deliver_in_batches(0.25)

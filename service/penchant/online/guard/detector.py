@@ -151,8 +151,10 @@ class Detector:
             self._history[:, :OCTAVES] = 0
             guard.lines = [*guard.lines[-2:], line]
         if settled.window != guard.window:
+            if guard.window:
+                expectation.rescale_delays(self._arrived, settled.window / guard.window)
             guard.window = settled.window
-            self._arrived[:] = self._cells[:] = self._runs[: len(self._cells)] = 0
+            self._cells[:] = self._runs[: len(self._cells)] = 0
 
     def _lay_out(self, categories: tuple[str, ...]) -> None:
         """Each subject that stays keeps its history. The tests start again."""

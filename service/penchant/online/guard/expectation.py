@@ -5,6 +5,8 @@ A subject is what is watched: subject 0 is all categories together, and the rest
 
 import math
 
+import numpy as np
+
 from penchant.model.compiled import Bytes, Floats, Integers, folded_kernel, kernel, step
 from penchant.model.learning import UNLABELLED
 
@@ -95,6 +97,13 @@ def remember(
         arrived[CLUMPED] += 2 * clump - 1  # The odd numbers add up to the square.
         for edge in range(min(int(_bin_position(delays[click])) + 1, ARRIVED), ARRIVED + 1):
             arrived[edge] += 1
+
+
+def rescale_delays(arrived: Floats, factor: float) -> None:
+    """Keep what is known of delays for a window that is `factor` times as long."""
+    edges, before = np.arange(ARRIVED + 1), arrived[ARRIVED]
+    arrived[1 : ARRIVED + 1] = np.interp(edges[1:] + 4 * math.log2(factor), edges, arrived[edges])
+    arrived[CLUMPED] *= arrived[ARRIVED] / before if before else 0
 
 
 @folded_kernel
