@@ -12,6 +12,7 @@ from penchant.tables.source import Source
 from penchant.training.dataset import check_features, reading_notes, used_features
 from penchant.training.evaluation.learned import learned_by, overlap
 from penchant.training.evaluation.release_check import Evidence, Live, objection
+from penchant.training.evaluation.served import served, served_columns
 from penchant.training.inheritance import remembered_by, with_labels, with_weight_and_time
 from penchant.training.stages import Stage
 from penchant.training.streaming.reading import read_pieces
@@ -50,6 +51,7 @@ class Evaluated:
             categories,
             softmax=model.spec.softmax,
             only_declared=True,
+            keep=served_columns(source) if rivals else (),
             model=model,
         )
         check_features(model, examples.features, source.path)
@@ -68,7 +70,13 @@ class Evaluated:
         if self._seen.any():
             self.notes.append(known.flattery(f"{self._seen.mean() * self.rows:,.0f}"))
         self._evidence = Evidence(
-            scored, self.predictions, survey.outline, scored_by, examples.valued
+            scored,
+            self.predictions,
+            survey.outline,
+            scored_by,
+            partial(served, survey.pieces, survey.undivided, share),
+            examples.valued,
+            survey.positives,
         )
 
     def objection(self, live: Live) -> str | None:

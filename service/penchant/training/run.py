@@ -17,6 +17,7 @@ from penchant.training.dataset import reading_notes
 from penchant.training.ensembles.ensemble import Ensemble
 from penchant.training.evaluation.measures import as_facts
 from penchant.training.evaluation.release_check import Evidence, Live, objection
+from penchant.training.evaluation.served import served
 from penchant.training.evaluation.thresholds import Target, tune
 from penchant.training.fit import check_fit, fit
 from penchant.training.fitting.recipe import Recipe
@@ -125,7 +126,9 @@ class Trained:
             self.held_out,
             survey.outline,
             partial(score, survey.pieces, fit.split, fit.measured_share),
+            partial(served, survey.pieces, fit.split, fit.measured_share),
             self._start.examples.valued,
+            survey.positives,
         )
         return objection(live, self._learned, evidence)
 

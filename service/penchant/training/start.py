@@ -13,6 +13,7 @@ from penchant.registry.releasing import categories_of
 from penchant.tables.examples import Choices, Examples
 from penchant.tables.source import Source, find_name, listing
 from penchant.training import inheritance
+from penchant.training.evaluation.served import served_columns
 from penchant.training.met_online import met_online
 
 
@@ -60,6 +61,7 @@ class Start:
             self._spec.features,
             () if asked.labels else self._spec.categories,
             softmax=self._spec.softmax,
+            keep=served_columns(source) if release else (),
             outcomes=outcomes,
             model=live,
         )

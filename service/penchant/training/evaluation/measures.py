@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 from msgspec import Struct
 
-from penchant.model.compiled import Bytes, Flags, Floats
+from penchant.model.compiled import Bytes, Flags, Floats, Integers
 from penchant.model.learning import UNLABELLED
 from penchant.model.policy import DEFAULT_THRESHOLD
 from penchant.training.evaluation.ranking import Ranking
@@ -53,9 +53,15 @@ class Predictions:
         self.categories, self.rows = categories, len(labels)
         self.probabilities, self.labels, self.weights = probabilities, labels, weights
 
-    def only(self, rows: Flags) -> Predictions:
+    def only(self, rows: Flags | Integers) -> Predictions:
         kept = self.probabilities[rows], self.labels[rows], self.weights[rows]
         return Predictions(self.categories, *kept)
+
+    def of(self, categories: Sequence[str]) -> Predictions:
+        own = list(map(self.categories.index, categories))
+        return Predictions(
+            categories, self.probabilities[:, own], self.labels[:, own], self.weights
+        )
 
     def checksum(self) -> str:
         """Of the labels and weights, which is enough to know the same held-out rows again."""

@@ -3,8 +3,9 @@
 Every doubt goes to the live model, since refusing a version loses nothing.
 """
 
+import math
 import statistics
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -18,15 +19,18 @@ from penchant.model.model import Model, Scorer
 from penchant.registry.records import Release
 from penchant.registry.registry import Registry
 from penchant.tables.source import listing
+from penchant.training.evaluation.label_rates import strange_rate
 from penchant.training.evaluation.learned import Learned, Outline, learned_by, overlap
 from penchant.training.evaluation.measures import Predictions
 from penchant.training.evaluation.paired_losses import PairedLosses
+from penchant.training.evaluation.served import Served
 from penchant.training.streaming.scoring import Scored
 
 _TOLERANCE = 0.001  # Two solvers of one objective can differ by less than this.
 _RULED_OUT = 0.02  # The rows must be enough to rule out this much more loss.
 _FEWEST_LABELS = 10  # Of each kind. With fewer, a confidence bound cannot be trusted.
 _FEWEST_NEWEST = 50  # Rows, for a look at the newest ones alone.
+_MISSED = 10  # Positives that a table was expected to have, for none at all to be a fault.
 _RECENT = timedelta(days=14)  # Older rows say little of a model that has gone on learning.
 _RESIDUE = 1e-12  # Rounding leaves less than this in the weight of a column without values.
 _STRAY = 0.01  # Of the examples learned online, the share that may have had a feature now gone.
@@ -37,8 +41,10 @@ class Live(NamedTuple):
     """The released version, with all that it has learned online."""
 
     version: int
+    line: str
     model: Model
     learned: Learned | None
+    examples: float  # How many it has learned in all; infinite where an import does not say.
     since: datetime | None  # If it has learned online, only rows from then on can judge it.
 
     @classmethod
@@ -52,7 +58,10 @@ class Live(NamedTuple):
             since = max(began.created, saved[-1].created - _RECENT) if loaded.revision else None
         if not since and "as checkpointed at" in manifest.origin:  # Rolled back or replayed.
             since = manifest.created
-        return cls(release.version, loaded.model, learned_by(manifest), since)
+        learned, examples = learned_by(manifest), float(loaded.model.table.data[0, USES])
+        if manifest.origin != "create":
+            examples += sum(file.rows for file in learned.files) if learned else math.inf
+        return cls(release.version, line, loaded.model, learned, examples, since)
 
     def __str__(self) -> str:
         return f"live version {self.version}"
@@ -65,7 +74,9 @@ class Evidence(NamedTuple):
     predictions: Predictions
     table: Outline
     score: Callable[[Scorer], Scored]  # The same rows.
+    served: Callable[[str, Sequence[str]], Served]  # Likewise, by a line, for some categories.
     valued: Collection[str]  # The features that have a value in the table.
+    positives: Flags  # The categories that have one in the table.
 
 
 def objection(
@@ -99,40 +110,92 @@ def objection(
     if not fresh.any():
         whose = str(live) if unseen.any() else "it"
         return f"{whose} has learned these rows, so they cannot show which is better; {_CURE}"
+    shared = [name for name in evidence.predictions.categories if name in live.model.categories]
     try:
-        theirs = evidence.score(live.model).probabilities[fresh]
+        rescored = evidence.score(live.model).probabilities
     except Invalid as error:
         return f"the live version cannot score these rows for a comparison ({error})"
-    ours, doubt = evidence.predictions.only(fresh), learned.partly_labelled if learned else 1
-    found = _compared(live, ours, theirs, None if stamps is None else stamps[fresh], doubt)
-    if withheld and not found:
-        return (
+    ours = evidence.predictions.of(shared)
+    rescored = rescored[:, list(map(live.model.categories.index, shared))]
+    is_traffic, served = evidence.served(live.line, shared)
+    # The live model has since learned its traffic, so only what it served then is a fair figure.
+    theirs = Predictions(
+        shared, np.where(np.isnan(served), rescored, served), ours.labels, ours.weights
+    )
+    own = fresh & ~np.isnan(served).all(axis=1)
+    on_traffic = not _is_scant(ours.labels[own])
+    judges, doubt = own if on_traffic else fresh, learned.partly_labelled if learned else 1
+    times = stamps[judges] if live.since and stamps is not None else None
+    found = _compared(
+        live, ours.only(judges), theirs.probabilities[judges], times, doubt, on_traffic
+    )
+    if withheld:
+        return found or (
             f"{live} uses {listing(withheld)}, for which no value was read, so it could not show "
             "what it can do; `evaluate --promote` on newer rows with those columns would settle it"
         )
-    return found
+    return (
+        "; and ".join(filter(None, [_suspicion(live, evidence, theirs, ~is_traffic), found]))
+        or None
+    )
+
+
+def _suspicion(live: Live, evidence: Evidence, theirs: Predictions, rows: Flags) -> str | None:
+    """Why the labels look wrong. The saved version has learned all these `rows`, judges or not."""
+    absent = np.array(evidence.predictions.categories)[~evidence.positives].tolist()
+    expected = theirs.probabilities.mean(axis=0) * evidence.table.rows
+    missed = zip(theirs.categories, expected > _MISSED, strict=True)
+    if lost := [name for name, is_expected in missed if is_expected and name in absent]:
+        return f"the table has no positive label for {listing(lost)}"
+    theirs, stamps = theirs.only(rows), evidence.scored.stamps
+    for some in (np.arange(theirs.rows), *_newest(None if stamps is None else stamps[rows])):
+        if len(some) and (rate := strange_rate(theirs.only(some), live.examples)):
+            which = "the newest " * (len(some) < theirs.rows) + f"{len(some):,} held-out rows"
+            return f"the table's labels look wrong: in {which}, {rate} as {live} expects"
+    return None
 
 
 def _compared(
-    live: Live, ours: Predictions, theirs: Floats, stamps: Integers | None, doubt: float
+    live: Live,
+    ours: Predictions,
+    theirs: Floats,
+    stamps: Integers | None,
+    doubt: float,
+    on_traffic: bool,
 ) -> str | None:
-    shared = [name for name in ours.categories if name in live.model.categories]
-    own = [ours.categories.index(name) for name in shared]
-    labels, theirs = ours.labels[:, own], theirs[:, list(map(live.model.categories.index, shared))]
+    labels, judges = ours.labels, f"{ours.rows:,} held-out rows" + " of its traffic" * on_traffic
     if (labels == UNLABELLED).all():
         return f"it has no held-out labels in common with {live}"
-    losses = PairedLosses.of(ours.probabilities[:, own], theirs, labels, ours.weights, doubt)
-    if worse := _if_worse(live, *losses.means(), f"{ours.rows:,} held-out rows"):
+    losses = PairedLosses.of(ours.probabilities, theirs, labels, ours.weights, doubt)
+    if worse := _if_worse(live, *losses.means(), judges):
         is_partial = bool((labels == UNLABELLED).any())
         return worse + " (it is charged for differing where nothing was shown)" * is_partial
     if _is_scant(labels) or losses.excess()[1] > _RULED_OUT:
         return f"{ours.rows:,} held-out rows are too few to show that it is as good as {live}"
-    # A mean over weeks would hide a change of yesterday's, which only the live model has followed.
-    rows = np.argsort(stamps, kind="stable") if live.since and stamps is not None else np.arange(0)
-    while len(rows := rows[len(rows) * 3 // 4 :]) >= _FEWEST_NEWEST:
+    for rows in _newest(stamps):
         if not _is_scant(labels[rows]) and (newest := losses.take(rows)).excess()[0] > _TOLERANCE:
             return _if_worse(live, *newest.means(), f"the newest {len(rows):,} rows")
+    # On labels that were joined to the wrong rows, a model that knows nothing is the better one.
+    # Rows that label only what was shown are too alike to tell.
+    is_complete = (labels != UNLABELLED).all(axis=1).mean() > 0.5
+    if is_complete and not on_traffic and not _beats_a_constant(ours):
+        return f"it is not clearly better than a constant on {judges}, so their labels may be wrong"
     return None
+
+
+def _beats_a_constant(ours: Predictions) -> bool:
+    positives, negatives = (ours.weights @ (ours.labels == side) for side in (1, 0))
+    rates = positives / np.where(positives, positives + negatives, 1)
+    constant = np.broadcast_to(rates, ours.labels.shape)
+    losses = PairedLosses.of(ours.probabilities, constant, ours.labels, ours.weights, doubt=0)
+    return losses.excess()[1] < -_TOLERANCE
+
+
+def _newest(stamps: Integers | None) -> Iterator[Integers]:
+    """The last quarter, and so on, since a mean over weeks would hide a change of yesterday's."""
+    rows = np.arange(0) if stamps is None else np.argsort(stamps, kind="stable")
+    while len(rows := rows[len(rows) * 3 // 4 :]) >= _FEWEST_NEWEST:
+        yield rows
 
 
 def _is_scant(labels: Bytes) -> bool:

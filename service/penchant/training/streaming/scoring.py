@@ -64,9 +64,12 @@ def score(pieces: Pieces[Dataset], split: Split, share: float, scorer: Scorer) -
     return Scored.joined(pieces.map(partial(_score, split, share, scorer)))
 
 
+def measured_rows(split: Split, share: float, piece: Dataset) -> Integers:
+    return np.flatnonzero(split.held_out(piece) & is_sampled(split.places(piece), share))
+
+
 def _score(split: Split, share: float, scorer: Scorer, piece: Dataset) -> Scored:
-    places = split.places(piece)
-    rows = np.flatnonzero(split.held_out(piece) & is_sampled(places, share))
+    places, rows = split.places(piece), measured_rows(split, share, piece)
     probabilities = predict_table(scorer, piece.table, rows)
     stamps = None if piece.stamps is None else piece.stamps[rows]
     return Scored(
