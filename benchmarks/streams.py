@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from penchant.training.history.events import counted
 from penchant.training.history.planning import choose_categories, choose_moments
+from penchant.training.history.silences import Coverage
 from penchant.training.history.windows import DAY, Plan, history_frames
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -99,8 +100,8 @@ def complete_journey():
     """Will a household buy from each of four categories in the next two days?"""
     events = complete_journey_events()
     plan = Plan(choose_categories(counted(events), (), (), 4, True), (), (), 30 * DAY, 2 * DAY)
-    times = events["time"].dt.replace_time_zone("UTC")
-    moments = choose_moments(times, plan.lookback, plan.horizon, plan.horizon, 30, "UTC")
+    events = events.with_columns(times := events["time"].dt.replace_time_zone("UTC"))
+    moments = choose_moments(Coverage(times, []), plan, plan.horizon, 30, "UTC")
     rows = pl.concat(history_frames(events, plan, moments))
     return rows.with_columns(household=pl.col("user").cast(pl.String)).drop("user", "as_of")
 

@@ -29,6 +29,7 @@ def history(penchant, tmp_path):
         lines = ["who,when,what,how", *(",".join(map(str, event)) for event in events)]
         (tmp_path / "log.csv").write_text("\n".join(lines))
         log, out = tmp_path / "log.csv", tmp_path / out
+        out.unlink(missing_ok=True)
         outcome = penchant("history", log, *COLUMNS, *SPANS, "--out", out, *flags)
         assert out.exists() == (outcome.code == 0)
         if outcome.code:
@@ -161,3 +162,74 @@ def test_days_are_local_when_the_clocks_change(history, zone, first, hour):
     assert local.drop("as_of", "^recency.*$").equals(plain.drop("as_of", "^recency.*$"))
     served = history(events, *flags, "--timezone", zone, "--as-of", dates[-1].date())
     assert served.equals(local.tail(3).drop("^label_.*$"))
+
+
+def busy_events(days):
+    return [
+        (f"u{at % 7}", START + timedelta(day, hours=at), ["food", "film"][at % 2], "buy")
+        for day in days
+        for at in range(24)
+    ]
+
+
+def days_of(rows):
+    return [(moment - START).days for moment in rows["as_of"].unique(maintain_order=True)]
+
+
+@pytest.mark.parametrize("stray", ["2026-12-01", "2025-03-04", "2026-04-06", "1970-01-01"])
+@pytest.mark.parametrize("told", [(), ("--time-format", "%Y-%m-%d %H:%M:%S%z")])
+def test_a_mistyped_date_is_refused_by_its_line(history, stray, told):
+    events = busy_events(range(30))
+    mistyped = [*events[:9], ("new", f"{stray} 00:00:00+00:00", "film", "buy"), *events[9:]]
+    refusal = history(mistyped, *told)
+    assert "line 11, column 'when'" in refusal
+    assert "from 2026-03-01 to 2026-03-30" in refusal
+    assert history(mistyped, *told, "--silences", "skip").equals(history(events))
+    assert history(mistyped, *told, "--silences", "keep").height > history(events).height
+
+
+def test_many_strays_do_not_pass_for_the_pace_of_the_log(history):
+    events = busy_events(range(30))
+    swapped = [("u1", START + timedelta(30 * month), "film", "buy") for month in range(2, 10)]
+    unknown = [("u1", datetime(1970, 1, 1, tzinfo=UTC), "film", "buy")] * 20
+    for strays in (swapped, unknown):
+        assert "far from the other events" in history(events + strays)
+        assert history(events + strays, "--silences", "skip").equals(history(events))
+
+
+def test_a_silence_gives_no_labels_of_zero(history):
+    events = busy_events([*range(20), *range(30, 45)])
+    rows = history(events)
+    assert days_of(rows) == [10, 12, 14, 16, 18, 36, 38, 40, 42]
+    assert rows["label_food"].min() == 1
+    assert days_of(history(events, "--dates", 5)) == [18, 36, 38, 40, 42]
+    assert history(events, "--silences", "keep").filter(as_of=START + timedelta(22)).height == 7
+    assert "no events between 2026-03-08 and 2026-03-21" in history(
+        busy_events([*range(8), 20, 21])
+    )
+
+
+@pytest.mark.parametrize("days", [[day for day in range(60) if day % 7 < 5], range(0, 60, 7)])
+def test_regular_days_off_are_no_silence(history, days):
+    assert history(busy_events(days)).equals(history(busy_events(days), "--silences", "keep"))
+
+
+@pytest.mark.parametrize("null", ["NULL", "\\N", "nan", "#N/A"])
+def test_a_null_is_no_user_and_no_category(history, penchant, tmp_path, null):
+    def events(gap):
+        return [
+            (user if at % 5 else gap, time, category if at % 3 else gap, action)
+            for at, (user, time, category, action) in enumerate(busy_events(range(15)))
+        ]
+
+    assert history(events("")).equals(history(events(null)))
+    out = "--out", tmp_path / "rows.csv", "--json"
+    facts = penchant("history", tmp_path / "log.csv", *COLUMNS, *SPANS, *out).json
+    assert (facts["events_without_user"], facts["events_without_category"]) == (72, 96)
+
+
+@pytest.mark.parametrize(
+    "flags", [("--lists", "what"), ("--decimal", ","), ("--time-unit", "1d", "--time-format", "%s")]
+)
+def test_a_flag_that_would_be_ignored_is_refused(history, flags):
+    assert flags[0] in history(some_events(), *flags)

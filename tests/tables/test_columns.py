@@ -136,3 +136,49 @@ def test_decomposed_accents_keep_their_spelling_and_get_a_note(read):
     assert "NFD" in read.notes
     read(column("Besançon", "北京"))
     assert not read.notes
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"])
+def test_excel_errors_are_gaps_among_numbers(read, error):
+    assert values(read(column(*[error, "2.5"] * 20))) == [None, 2.5] * 20
+
+
+@pytest.mark.parametrize(
+    "spelling", ["{}.5 EUR", "USD {}", "{},50 zł", "R$ {}", "₹{}", "{} kg", "{}.5km", "{}ms"]
+)
+@pytest.mark.parametrize("plain", [0, 40])
+def test_numbers_with_a_unit_are_refused_and_not_made_tokens(read, spelling, plain):
+    cells = [*map(str, range(plain)), *map(spelling.format, range(1, 41))]
+    with pytest.raises(Invalid, match=rf"line {plain + 2}, .* write plain numbers .* --tokens"):
+        read(column(*cells))
+    assert values(read(column(*cells), tokens=["x"])) == cells
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["64GB", "128GB", "1TB"] * 20,
+        ["36 months", "60 months"] * 20,
+        ["1.6 TDI", "2.0 TDI"] * 20,
+        [f"{row}{seat}" for row in range(1, 30) for seat in "ABCD"],
+        [f"{number * 7919:x}" for number in range(100)],
+        [f"v{number}.1" for number in range(40)],
+    ],
+)
+def test_sizes_and_codes_with_digits_stay_tokens(read, cells):
+    assert values(read(column(*cells))) == cells
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "flag"),
+    [
+        (column("a|b"), {"lists": {"x": None}, "drop": ["x"]}, "--lists"),
+        (column("1"), {"lists": {"x": None}, "numbers": ["x"]}, "--lists"),
+        (column("a|b"), {"lists": {"label_y": None}}, "--lists"),
+        (column("1"), {"time_format": "%s"}, "--time-format"),
+        ('{"x": 1, "label_y": 1}', {"quotes": False}, "--quotes"),
+    ],
+)
+def test_a_flag_with_nothing_to_act_on_is_refused(read, content, flags, flag):
+    with pytest.raises(Invalid, match=f"^{flag}"):
+        read(content, **flags)

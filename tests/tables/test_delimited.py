@@ -180,3 +180,20 @@ def test_a_kept_number_keeps_its_spelling(table):
     declared = {"price": Feature("number")}
     examples = Examples(source, None, declared, labelled=False, only_declared=True, keep=["price"])
     assert examples.read().extras["price"].to_list() == ["1.50"] * 9
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "export",
+    [
+        "city,label_y\r\nLyon,1\r\n",
+        '"city","label_y"\n"Lyon",1\n',
+        "city, label_y\nLyon, 1\n",
+        '{"city": "Lyon", "label_y": 1}\n',
+    ],
+)
+@pytest.mark.parametrize("in_small_chunks", [False, True])
+def test_exports_joined_end_to_end_are_one_table(read, request, export, encoding, in_small_chunks):
+    if in_small_chunks:
+        request.getfixturevalue("small_chunks")
+    assert read(export.encode(encoding) * 3) == ([{"city": "Lyon"}] * 3, [[1]] * 3)

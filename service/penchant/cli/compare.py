@@ -27,7 +27,7 @@ commands = typer.Typer()
 
 
 @commands.command()
-@reads_tables
+@reads_tables()
 def compare(
     files: TableFiles,
     options: ReadOptions,

@@ -24,7 +24,7 @@ commands = typer.Typer()
 
 
 @commands.command()
-@reads_tables
+@reads_tables()
 def evaluate(
     reference: Reference,
     files: TableFiles,

@@ -17,7 +17,7 @@ from penchant.tables.options import ReadOptions
 
 commands = typer.Typer()
 
-_DEFAULT_TOP = 18
+_DEFAULT_TOP, _DEFAULT_DATES = 18, 200
 _LONGEST_SPAN = 3650 * 86_400
 
 
@@ -26,12 +26,17 @@ class DateOrder(enum.StrEnum):
     MDY = "mdy"
 
 
+class Silences(enum.StrEnum):
+    SKIP = "skip"
+    KEEP = "keep"
+
+
 def _option(metavar: str, text: str, **settings: Any) -> Any:
     return typer.Option(metavar=metavar, help=text, **settings)
 
 
 @commands.command()
-@reads_tables
+@reads_tables(but=("lists", "decimal"))
 def history(
     context: typer.Context,
     files: TableFiles,
@@ -57,7 +62,13 @@ def history(
     ] = None,
     as_of: Annotated[str | None, _option("TIME", "Only features, for TIME or 'now'.")] = None,
     every: Annotated[str | None, _option("SPAN", "Between dates; the horizon by default.")] = None,
-    dates: Annotated[int, _option("N", "At most this many of the newest dates.", min=1)] = 200,
+    dates: Annotated[
+        int | None, _option("N", "At most this many of the newest dates; 200 by default.", min=1)
+    ] = None,
+    silences: Annotated[
+        Silences | None,
+        _option("skip|keep", "Whether days on end without events are missing data, or real."),
+    ] = None,
     timezone: Annotated[str, _option("ZONE", "Of midnight, and of times without one.")] = "UTC",
     date_order: Annotated[DateOrder | None, _option("dmy|mdy", "How to read 01/02/2026.")] = None,
     year: Annotated[
@@ -77,12 +88,17 @@ def history(
     from penchant.tables.times import Calendar
     from penchant.training.history import planning
     from penchant.training.history.events import EventColumns, EventReader, read_events, read_groups
+    from penchant.training.history.silences import Coverage, coverage, ends_of
     from penchant.training.history.windows import Plan
 
     if bool(action) != bool(target) or (actions and not action):
         raise Invalid("--action names a column and --target the value to predict; pass both")
     if sum(map(bool, (top, categories, model))) > 1:
         raise Invalid("pass only one of --top, --categories and --model")
+    if options.time_format and (date_order or time_unit):
+        raise Invalid(
+            "--time-format says how times read, so leave out --date-order and --time-unit"
+        )
     live: tuple[str, ...] = ()
     if model:
         from penchant.registry.registry import Registry
@@ -114,10 +130,26 @@ def history(
     asked = comma_list(categories)
     chosen = live or planning.choose_categories(log.counts, targets, asked, top, not as_of)
     plan = Plan(chosen, used, targets, back, ahead, planning.clock_zone(timezone, ahead, between))
+    times = ends_of(log.days)
     if as_of:
+        if dates or silences:
+            reader.notes.append("--as-of sets the date, so --dates and --silences had no effect.")
         moments = [plan.moment_at(planning.parse_moment(as_of, log.calendar))]
     else:
-        moments = planning.choose_moments(log.times, plan, between, dates, timezone)
+        covered = Coverage(times, []) if silences == Silences.KEEP else coverage(log.days)
+        if covered.stray and not silences:
+            reader.refuse_stray(source, covered.stray, covered.times)
+        moments = planning.choose_moments(covered, plan, between, dates or _DEFAULT_DATES, timezone)
+        if covered.silences:
+            reader.notes.append(
+                f"The log has no events {planning.spell_silences(covered)}. Dates that rest on "
+                "that time were left out; if nothing happened then, pass --silences keep."
+            )
+    if barred := [name for name in chosen if "|" in name]:
+        reader.notes.append(
+            f"--category: {barred[0]!r} was read as one category; "
+            "if it is a list, give each of its parts a row."
+        )
     instants = list(map(plan.instant_of, moments))
     first, last = map(planning.spell_moment, (instants[0], instants[-1]))
     rows = 0
@@ -131,16 +163,18 @@ def history(
         if not rows:
             raise Invalid(
                 f"no user has an event in the {lookback} before {last}; "
-                f"the log runs from {log.times.min()!s} to {log.times.max()!s}"
+                f"the log runs from {times.min()!s} to {times.max()!s}"
             )
 
     with progress("Writing features", as_json) as show:
         write_table(out, frames())
+    uncategorized = log.counts.filter(pl.col("category").is_null())["len"].sum()
     facts = {
         "out": out,
         "rows": rows,
         "events": log.counts["len"].sum(),
         "events_without_user": log.anonymous,
+        "events_without_category": uncategorized,
         "features": len(plan.features()),
         "categories": chosen,
         "actions": used,
@@ -158,6 +192,11 @@ def history(
         lines.append(f"The log has no events in {', '.join(quiet)}, so those labels are zeros.")
     if log.anonymous:
         lines.append(f"Left out {log.anonymous:,} events without a user.")
+    if uncategorized:
+        lines.append(
+            f"{uncategorized:,} events without a {'group' if groups else 'category'} "
+            "count only in their users' totals."
+        )
     report(as_json, facts, "\n".join(lines + reader.notes))
 
 

@@ -38,7 +38,7 @@ commands = typer.Typer()
 
 
 @commands.command()
-@reads_tables
+@reads_tables()
 def replay(
     reference: Reference,
     files: TableFiles,

@@ -23,7 +23,7 @@ commands = typer.Typer()
 
 
 @commands.command()
-@reads_tables
+@reads_tables(but=("time_format",))
 def score(
     context: typer.Context,
     name: Reference,

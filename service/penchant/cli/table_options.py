@@ -4,7 +4,7 @@ import functools
 import gc
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -103,12 +103,22 @@ _READING_FLAGS = {
 }
 
 
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the flags on how a table is written, which it gets as its `options`."""
+type Command = Callable[..., None]
 
+
+def reads_tables(*, but: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Gives a command the flags on how a table is written, which it gets as its `options`.
+
+    `but` names those that it has no use for, so that they are refused and not ignored.
+    """
+    offered = {name: kind for name, kind in _READING_FLAGS.items() if name not in but}
+    return functools.partial(_with_flags, offered)
+
+
+def _with_flags(offered: dict[str, Any], command: Command) -> Command:
     @functools.wraps(command)
     def with_flags(**given: Any) -> None:
-        flags = {name: given.pop(name) for name in _READING_FLAGS}
+        flags = {name: given.pop(name, None) for name in _READING_FLAGS}
         if flags["decimal"] not in (None, ".", ","):
             raise Invalid(f"--decimal is . or , and not {flags['decimal']!r}")
         pairs = [re.findall(r"([^,=]+)(?:=(.[^,]*))?", one) for one in flags["lists"] or ()]
@@ -120,7 +130,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     own = [one for one in inspect.signature(command).parameters.values() if one.name != "options"]
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        for name, kind in _READING_FLAGS.items()
+        for name, kind in offered.items()
     ]
     vars(with_flags)["__signature__"] = inspect.Signature([*own, *added])
     with_flags.__annotations__ = {one.name: one.annotation for one in [*own, *added]}

@@ -52,7 +52,7 @@ class TreeKind(StrEnum):
 
 
 @commands.command()
-@reads_tables
+@reads_tables()
 def train(
     context: typer.Context,
     name: Name,

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,11 @@ from penchant.model.spelling import token_text
 from penchant.moments import moment_token
 from penchant.tables.source import Places
 
+_EXCEL_ERRORS = "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC!"
+# What databases, data frames and spreadsheets write for no value, and nobody means as a name.
+NULLS = ("", "NULL", "null", "\\N", "NaN", "nan", "<NA>", "N/A", *_EXCEL_ERRORS.split())
 # How tools spell a gap. Among tokens these are values like any other: NA is also Namibia.
-GAPS = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-"]
+GAPS = sorted({*map(str.lower, NULLS), "na", "none", "?", "-"})
 _DIGITS = r"(?-u)^[+-]?([1-9]\d{0,2}(G\d\d)*(G\d{3})+|\d*)(M\d*)?([eE][+-]?\d+)?$"  # Groups, mark.
 _STYLES = {
     mark: _DIGITS.replace("M", f"[{mark}]").replace("G", f"[{group}]")
@@ -200,11 +203,13 @@ def as_tokens(cells: pl.Series) -> pl.Series:
     raise Invalid(f"column {cells.name!r} holds {dtype}, not numbers or tokens; pass --drop for it")
 
 
-def as_names(cells: pl.Series) -> pl.Series:
+def as_names(cells: pl.Series, blanks: Sequence[str] = ("",)) -> pl.Series:
     """One text a row, such as a user or a class, with `7.0` as `7` and null for a blank."""
     if cells.dtype.is_nested():
         raise Invalid(f"column {cells.name!r} must hold one value a row, not {cells.dtype}")
-    return as_tokens(cells).str.replace(r"^(-?[0-9]+)\.0+$", "$1").replace("", None)
+    names = as_tokens(cells).str.replace(r"^(-?[0-9]+)\.0+$", "$1")
+    is_blank = names.is_in(blanks)
+    return names.set(is_blank, None) if is_blank.any() else names
 
 
 @long_kernel

@@ -100,6 +100,8 @@ class Examples:
         self._whole: list[tuple[Chunk, float]] = []  # A small table, as `settle` has read it.
         self._time = choices.time or TIME
         time = self.extras.get(self._time)
+        if source.options.time_format and not time:
+            raise Invalid(f"--time-format: no column of {source.path} is read as the time")
         self._times = TimeReader(source, time, may_be_order=True) if time else None
         self._zeros = [  # Numbers that this file would have, had it not left out all their zeros.
             name
@@ -235,6 +237,10 @@ class Examples:
             elif column in source.stated:
                 self.features[name] = source.stated[column]
             chosen[column] = name
+        for column in (source.column(name, "--lists") for name in source.options.lists):
+            feature = self.features.get(names[column])
+            if column not in chosen or (feature and feature.kind != "token"):
+                raise Invalid(f"--lists: column {column!r} is not read as a feature of tokens")
         return chosen
 
     def _flagged_kinds(self, declared: Mapping[str, Feature | None]) -> dict[str, Kind]:

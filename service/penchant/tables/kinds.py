@@ -18,6 +18,13 @@ _QUANTITY_WORD = re.compile(
     "share"
 )
 _NUMBER_WITH_MARKS = r"^[(+−-]?[$€£¥]? ?-?\d[\d.,]* ?[$€£¥%]?\)?$"
+_CURRENCY = (
+    r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|NZD|BRL|MXN|KRW|RUB|SEK|NOK|DKK|"
+    r"PLN|CZK|HUF|TRY|ZAR|SGD|HKD|AED|IDR|Rs\.?|kr\.?|zł|Kč|元|円)"
+)
+_AMOUNT = r"[+−-]?[0-9]+(?:[.,'\s][0-9]+)*"
+_PRICE = rf"^-?{_CURRENCY}\s?{_AMOUNT}$|^{_AMOUNT}\s?{_CURRENCY}$"
+_MEASURE = rf"^{_AMOUNT}\s?([\p{{L}}°][\p{{L}}/²³]{{0,11}}\.?)$"
 _STRAY_SHARE = 0.02  # Up to this share of words among numbers are mistakes, not tokens.
 
 
@@ -33,6 +40,8 @@ def infer_kind(cells: pl.Series) -> Kind | None:
     text = as_tokens(cells).drop_nulls()
     numbers = text.cast(pl.Float64, strict=False)
     if not numbers.is_finite().fill_null(False).all():
+        if _has_units(text) and not _named_as_id(cells.name):
+            return "number"  # Reading will say what is wrong.
         first = text.head(1000)  # They spare most columns of tokens the rest.
         is_word = first.str.contains("(?i)[a-df-z]") & ~first.str.contains("(?i)^(true|false)$")
         if (is_word & ~is_gap(first)).sum() > _most_strays(len(text)):
@@ -52,6 +61,23 @@ def infer_kind(cells: pl.Series) -> Kind | None:
     if text.str.contains(r"^(0\d+|\+\d{9,})$").any():
         return "token"
     return _kind_of_numbers(cells.name, numbers.to_numpy())
+
+
+def _has_units(text: pl.Series) -> bool:
+    """Whether these are amounts such as `12.5 EUR` or `80kg`, and not a few sizes or seats."""
+    if not text.str.contains(f"{_PRICE}|{_MEASURE}").any():
+        return False
+    text = text.filter(~is_gap(text))
+    is_other = ~text.str.contains(f"{_PRICE}|^{_AMOUNT}$")
+    if is_other.sum() <= _most_strays(len(text)):
+        return bool(text.str.contains(_PRICE).any())
+    others = text.filter(is_other)
+    units = others.str.extract(_MEASURE)
+    if units.null_count() > _most_strays(len(text)) or units.drop_nulls().n_unique() > 5:
+        return False
+    if text.str.contains(r"[.,][0-9]").any():
+        return text.n_unique() > min(20, len(text) / 2)
+    return text.n_unique() > 20 and not others.str.contains("^[0-9]+[A-Z]$").all()
 
 
 def _most_strays(cells: int) -> float:

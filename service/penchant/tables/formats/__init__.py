@@ -42,6 +42,10 @@ def open_table(
         raise Invalid(f"{path} is empty")
     if options.columns and not any(isinstance(part, Delimited) for part, _ in opened):
         raise Invalid(f"--columns is for CSV without a header, but {path} names its own columns")
+    if options.quotes is not None and not any(isinstance(part, Delimited) for part, _ in opened):
+        raise Invalid(f"--quotes and --no-quotes are for CSV, which {path} is not")
+    if options.encoding and all(isinstance(part, Parquet) for part, _ in opened):
+        raise Invalid(f"--encoding is for text, but {path} is Parquet")
     parts = [reduce(Vectors, vectors_in(part), part) for part, _ in opened]
     partitions = [partition for _, partition in opened]
     source = Union(path, parts, partitions) if parts[1:] or partitions[0] else parts[0]

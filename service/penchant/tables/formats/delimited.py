@@ -44,6 +44,9 @@ class Delimited(Source):
         # A cell may start with a quotation, as `"red shoes" size 9` does, if it holds no separator.
         unquoted = f'[{spaces}]*(?:{edge}{inner}|"[^{sep}"\n]*"[^{sep}"\n]{inner})?'
         self._closed = _row_of(inner if options.quotes is False else f"{padded}|{unquoted}", sep)
+        self._header_lines = {self.separator.join(self._header)}
+        for line in text.head.split(text.line_end, self._above)[: self._above][-1:]:
+            self._header_lines.update(self._tidied(pl.Series([line.removesuffix("\r")])))
 
     def expect(self, types: Mapping[str, pl.DataType]) -> None:
         self._expected = types
@@ -77,7 +80,8 @@ class Delimited(Source):
                 for row in np.flatnonzero(~kept[:solid]).tolist():
                     kept[row] = rows[row].count(self.separator) >= len(self._header) - 1
             if len(self._header) > 1:  # Files that were joined end to end repeat their header.
-                kept &= (rows != self.separator.join(self._header)).to_numpy()
+                for header in self._header_lines:
+                    kept &= (rows != header).to_numpy()
             if kept.any():
                 yield rows.filter(kept), first + starts[kept]
             held, first = lines[used:], first + used

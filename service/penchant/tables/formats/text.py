@@ -39,7 +39,7 @@ class TextFile:
             raise Invalid(f"{name} is full of control characters; if it is text, pass --encoding")
         self._encoding = found.replace("ascii", "utf-8")  # Accents may come after the head.
         try:
-            self.head = head.decode(self._encoding, "replace").removeprefix("\ufeff")
+            self.head = _unmarked(head.decode(self._encoding, "replace"))
         except LookupError:
             raise Invalid(f"--encoding: {encoding!r} is not one such as utf-8 or cp1252") from None
         self.line_end = "\r" if self.head.count("\r") > 2 * self.head.count("\n") else "\n"
@@ -75,12 +75,12 @@ class TextFile:
         for piece in self.pieces():
             whole, end, started = piece.rpartition(self.line_end)
             if end:
-                yield rest + whole
+                yield _unmarked(rest + whole)
             rest = started if end else rest + started
             if len(rest) > LONGEST_ROW:
                 raise Invalid(f"{self.name} has a line of over {LONGEST_ROW:,} characters")
         if rest:
-            yield rest
+            yield _unmarked(rest)
 
     def _bytes(self, size: int) -> Iterator[bytes]:
         total = self._path.stat().st_size
@@ -94,6 +94,11 @@ class TextFile:
             except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
                 kind = f"{unzip.__module__.removesuffix('._zstdfile')} " if unzip else ""
                 raise Invalid(f"{self.name} is a damaged {kind}file: {error}") from None
+
+
+def _unmarked(lines: str) -> str:
+    """Files that were joined end to end each start with their own byte-order mark."""
+    return re.sub("(?<![^\r\n])\ufeff", "", lines) if "\ufeff" in lines else lines
 
 
 def _encoding_of(head: bytes) -> str | None:

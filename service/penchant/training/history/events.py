@@ -6,18 +6,18 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from penchant.errors import Invalid
 from penchant.locations import Location
-from penchant.tables.cells import as_names
+from penchant.tables.cells import NULLS, as_names
 from penchant.tables.formats import open_table
 from penchant.tables.source import Chunk, Source, fold, listing, lookalikes
 from penchant.tables.times import STAND_IN_YEAR, Calendar, TimeReader
+from penchant.training.history.silences import by_day, ends_of, merged
 from penchant.training.history.windows import Plan, history_frames
 
-_YEAR = 365 * 86_400 * 10**6
+_NO_USER = (*NULLS, "NA", "None")  # As R and Python write it. A category may have these names.
 
 
 class EventColumns(NamedTuple):
@@ -31,7 +31,7 @@ class EventLog(NamedTuple):
     """A log that has been read, as far as planning needs it, and the way to its rows."""
 
     counts: pl.DataFrame  # `len` events for each category and, if there are any, action.
-    times: pl.Series  # The first, the last, and others of which one is not at midnight, if any is.
+    days: pl.DataFrame  # As `by_day` has them, in order.
     calendar: Calendar  # With the order of day and month that the log turned out to have.
     anonymous: int  # Events that were left out for having no user.
     frames: Callable[[Plan, Sequence[int], bool], Iterator[pl.DataFrame]]  # As `history_frames`.
@@ -49,7 +49,6 @@ class EventReader:
         self.time = self.roles.pop("time")
         self.columns = list(dict.fromkeys([self.time, *self.roles.values()]))
         self._times, self._groups = TimeReader(source, self.time, calendar), groups
-        self._is_told = bool(calendar.unit or source.options.time_format)
         self.notes = source.notes
 
     @property
@@ -59,30 +58,38 @@ class EventReader:
     def events(self, chunk: Chunk) -> tuple[pl.DataFrame, pl.DataType]:
         """Also the type that the file gives its users."""
         frame, places = chunk
-        names = {role: as_names(frame.get_column(column)) for role, column in self.roles.items()}
+        names = {
+            role: as_names(frame.get_column(column), _NO_USER if role == "user" else NULLS)
+            for role, column in self.roles.items()
+        }
         if self._groups is not None:
             names["category"] = names["category"].str.normalize("NFC")
             names["category"] = names["category"].replace_strict(self._groups, default=None)
         if "action" in names:
-            places.refuse(names["action"], names["action"].is_null(), "is not an action")
+            places.refuse(
+                frame[self.roles["action"]], names["action"].is_null(), "is not an action"
+            )
         times = self._times.read(frame[self.time], places)
         return pl.DataFrame(names | {"time": times}), frame.schema[self.roles["user"]]
 
-    def check(self, source: Source, times: pl.Series, anonymous: int) -> None:
-        """`times` include the first and last of the events that have a user."""
-        if times.is_empty() and anonymous:
+    def check(self, source: Source, days: pl.DataFrame, anonymous: int) -> None:
+        """`days` are those of the events that have a user."""
+        if days.is_empty() and anonymous:
             raise Invalid(f"--user: column {self.roles['user']!r} is empty")
-        if times.is_empty():
+        if days.is_empty():
             raise Invalid(f"{source.path} has no events")
-        _check_year(source, self.time, times, self.calendar)
-        if not self._is_told and (stray := _stray(times)) is not None:
-            for frame, places in source.chunks([self.time]):
-                places.refuse(
-                    cells := frame.to_series(),
-                    self._times.read(cells, places) == stray,
-                    f"is {stray:%Y-%m-%d}, years from the other events; mend it, "
-                    "or pass a --time-format (%s for seconds) to take every time as it is",
-                )
+        _check_year(source, self.time, ends_of(days), self.calendar)
+
+    def refuse_stray(self, source: Source, stray: datetime, others: pl.Series) -> None:
+        """Reads the log again, to name the line."""
+        for frame, places in source.chunks([self.time]):
+            places.refuse(
+                cells := frame.to_series(),
+                self._times.read(cells, places) == stray,
+                f"is {stray:%Y-%m-%d}, far from the other events, which run from "
+                f"{others.dt.date().min()!s} to {others.dt.date().max()!s}; mend it, or pass "
+                "--silences skip to leave such events out, or --silences keep if they are right",
+            )
 
     def spellings(self, counts: pl.DataFrame) -> dict[str, dict[str, str]]:
         """For each role, the one spelling that stands for others, such as `buy` for `BUY`.
@@ -115,10 +122,10 @@ def read_events(source: Source, reader: EventReader, show: Callable[[float], Non
     everything = pl.concat(parts)
     events = with_users_as_read(everything.drop_nulls("user"), user_types)
     events = respelled(events, reader.spellings(counted(events)))
-    times, anonymous = events.get_column("time"), everything.height - events.height
-    reader.check(source, times, anonymous)
+    days, anonymous = merged([by_day(events.get_column("time"))]), everything.height - events.height
+    reader.check(source, days, anonymous)
     frames = partial(history_frames, events)
-    return EventLog(counted(events), times, reader.calendar, anonymous, frames)
+    return EventLog(counted(events), days, reader.calendar, anonymous, frames)
 
 
 def respelled(events: pl.DataFrame, spellings: dict[str, dict[str, str]]) -> pl.DataFrame:
@@ -151,26 +158,15 @@ def read_groups(path: Location) -> dict[str, str]:
         )
     groups: dict[str, str] = {}
     for frame, places in source.chunks(source.columns):
-        for row, (category, group) in enumerate(zip(*map(as_names, frame), strict=True)):
+        for row, (category, group) in enumerate(
+            zip(*(as_names(cells, NULLS) for cells in frame), strict=True)
+        ):
             category = category and unicodedata.normalize("NFC", category)
             if category and group and groups.setdefault(category, group) != group:
                 raise Invalid(f"{places.of(row)}: {category!r} is already in {groups[category]!r}")
     if not groups:
         raise Invalid(f"--groups: {path} has no rows below its header")
     return groups
-
-
-def _stray(times: pl.Series) -> datetime | None:
-    """The first or last time, if it lies years beyond all but a few, as 1970 does for "unknown"."""
-    stamps = times.to_physical().to_numpy()
-    low, high = np.quantile(stamps[:: len(stamps) // 100_000 + 1], [0.05, 0.95], method="nearest")
-    reach = max(5 * _YEAR, 5 * (high - low))
-    far = [
-        at
-        for at in (stamps.argmin(), stamps.argmax())
-        if not low - reach <= stamps[at] <= high + reach
-    ]
-    return times[int(far[0])] if far else None
 
 
 def _check_year(source: Source, column: str, times: pl.Series, calendar: Calendar) -> None:

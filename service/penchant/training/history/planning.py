@@ -1,5 +1,6 @@
 """Which categories, actions and moments a log's history is about."""
 
+import itertools
 import zoneinfo
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -12,6 +13,7 @@ from penchant.durations import format_duration
 from penchant.errors import Invalid, suggestion
 from penchant.tables.source import Places, find_name, hint
 from penchant.tables.times import Calendar, as_times
+from penchant.training.history.silences import Coverage
 from penchant.training.history.windows import DAY, SECOND, Plan, on_the_clock
 
 MOST_ACTIONS = 50
@@ -70,15 +72,20 @@ def clock_zone(zone: str, horizon: int, every: int) -> str:
     return zone if max(horizon, every) >= DAY else "UTC"
 
 
-def choose_moments(times: pl.Series, plan: Plan, every: int, most: int, zone: str) -> list[int]:
-    """The newest moments that have a whole lookback before them and a whole horizon after."""
+def choose_moments(log: Coverage, plan: Plan, every: int, most: int, zone: str) -> list[int]:
+    """The newest moments that have a whole lookback before them and a whole horizon after.
+
+    Silences may take up a tenth of the horizon, and half of the lookback.
+    """
     lookback, horizon = plan.lookback, plan.horizon
     unit = "1d" if horizon >= DAY else f"{horizon}us"
-    ends = pl.Series([times.min(), times.max()]).dt.convert_time_zone(zone)
+    # A bare date stands for its whole day.
+    whole_day = DAY * (log.times.dt.convert_time_zone(zone).dt.time().to_physical() == 0).all()
+    ends = pl.Series([log.times.min(), log.times.max()]).dt.convert_time_zone(zone)
     start, end = on_the_clock(ends.dt.truncate(unit), plan.zone)
     if end == on_the_clock(ends, plan.zone)[1]:
-        end += DAY * after_midnight(times, zone).is_empty()  # A bare date stands for its whole day.
-    moments = range(end - horizon, start + lookback - 1, -every)[:most]
+        end += whole_day
+    moments = range(end - horizon, start + lookback - 1, -every)
     if not moments:
         covered, before, after = (
             format_duration(span / SECOND) for span in (end - start, lookback, horizon)
@@ -86,14 +93,30 @@ def choose_moments(times: pl.Series, plan: Plan, every: int, most: int, zone: st
         raise Invalid(
             f"the log covers {covered}, too little for --lookback {before} and --horizon {after}"
         )
+    edges = (on_the_clock(pl.Series(pair), plan.zone) for pair in log.silences)
+    silences = [(before + whole_day, after) for before, after in edges]
+
+    def silent(since: int, span: int) -> float:
+        return sum(max(min(b, since + span) - max(a, since), 0) for a, b in silences) / span
+
+    heard = (
+        moment
+        for moment in moments
+        if silent(moment, horizon) <= 0.1 and silent(moment - lookback, lookback) <= 0.5
+    )
+    if not (chosen := list(itertools.islice(heard, most))):
+        raise Invalid(
+            f"the log has no events {spell_silences(log)}, which leaves no date its --lookback "
+            "and --horizon; if nothing happened then, pass --silences keep"
+        )
     # A skipped hour falls on the next one, which then has its rows.
-    return list({plan.instant_of(moment): moment for moment in reversed(moments)}.values())
+    return list({plan.instant_of(moment): moment for moment in reversed(chosen)}.values())
 
 
-def after_midnight(times: pl.Series, zone: str) -> pl.Series:
-    """The distinct times that are more than a date."""
-    times = times.unique()
-    return times.filter(times.dt.convert_time_zone(zone).dt.time().to_physical() != 0)
+def spell_silences(log: Coverage) -> str:
+    (before, after), *others = reversed(log.silences)
+    more = f", nor in {len(others)} earlier stretch{'es' * (len(others) > 1)}" * bool(others)
+    return f"between {before:%Y-%m-%d} and {after:%Y-%m-%d}{more}"
 
 
 def parse_moment(text: str, calendar: Calendar) -> int:

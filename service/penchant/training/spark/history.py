@@ -15,7 +15,7 @@ from penchant.training.history.events import (
     respelled,
     with_users_as_read,
 )
-from penchant.training.history.planning import after_midnight
+from penchant.training.history.silences import by_day, merged
 from penchant.training.history.windows import Plan, history_frames
 from penchant.training.spark.pieces import SparkPieces
 from penchant.training.spark.reading import SparkReader
@@ -29,7 +29,7 @@ Place = tuple[int, int]  # A frame's moment and range as one number, and its tur
 
 class _Note(NamedTuple):
     counts: pl.DataFrame
-    times: pl.Series
+    days: pl.DataFrame
     anonymous: int
     user_type: pl.DataType
     users: pl.Series
@@ -37,10 +37,10 @@ class _Note(NamedTuple):
 
 def spread_events(source: Source, reader: EventReader, read: SparkReader) -> EventLog:
     pieces = read(source, reader.columns).map(reader.events)
-    notes = list(pieces.kept(partial(_note, reader.calendar.zone))[1])
-    times = pl.concat([pl.Series(dtype=UTC_TIME), *(note.times for note in notes)])
+    notes = list(pieces.kept(_note)[1])
+    days = merged([by_day(pl.Series("time", dtype=UTC_TIME)), *(note.days for note in notes)])
     anonymous = sum(note.anonymous for note in notes)
-    reader.check(source, times, anonymous)
+    reader.check(source, days, anonymous)
     counts = pl.concat(note.counts for note in notes)
     spellings = reader.spellings(counts)
     counts = respelled(counts, spellings)
@@ -61,15 +61,14 @@ def spread_events(source: Source, reader: EventReader, read: SparkReader) -> Eve
         )
         return iter(SparkPieces[pl.DataFrame](ordered.values()))
 
-    return EventLog(counts, times, reader.calendar, anonymous, frames)
+    return EventLog(counts, days, reader.calendar, anonymous, frames)
 
 
-def _note(zone: str, piece: tuple[pl.DataFrame, pl.DataType]) -> _Note:
+def _note(piece: tuple[pl.DataFrame, pl.DataType]) -> _Note:
     events = piece[0].drop_nulls("user")
-    times = events.get_column("time").sort()
-    telling = pl.concat([times.head(1), times.tail(1), after_midnight(times, zone).head(1)])
+    days = by_day(events.get_column("time"))
     users = events.get_column("user").gather_every(events.height // _USERS_SHOWN + 1)
-    return _Note(counted(events), telling, piece[0].height - events.height, piece[1], users)
+    return _Note(counted(events), days, piece[0].height - events.height, piece[1], users)
 
 
 def _by_range(
