@@ -111,3 +111,9 @@ def test_traffic_outvotes_a_history_that_agrees_with_itself(train, archive):
         as_of=pl.lit(datetime.now(UTC)) + pl.duration(milliseconds=pl.int_range(10_000) // 100),
     )
     assert "held-out rows of its traffic" in train(mirrored, *traffic, "--promote").err
+
+
+def test_a_part_of_one_date_is_not_taken_for_the_newest_rows(train):
+    train(shoppers(300))
+    by_label = HISTORY.with_columns(as_of=pl.int_range(10_000) // 1000).sort("as_of", "label_food")
+    assert train(by_label, "--promote", "--json").json["released"]

@@ -21,7 +21,10 @@ def strange_rate(live: Predictions, learned: float) -> str | None:
     rates = [
         (f"the labels of {name!r}", _IN_ONE, sums[at]) for at, name in enumerate(live.categories)
     ]
-    rates.append(("all labels", _IN_ALL, sums.sum(axis=0)))
+    overall = sums.sum(axis=0)
+    # A row's labels go together, as in one basket, so their sum varies more than they do apart.
+    overall[-1] = max(overall[-1], np.square((weights * (positive - p)).sum(axis=1)).sum())
+    rates.append(("all labels", _IN_ALL, overall))
     certainty = 1 - live.rows / (learned + live.rows)
     for what, factor, (total, seen, expected, variance) in rates:
         is_far = max(seen, expected) > factor * min(seen, expected)

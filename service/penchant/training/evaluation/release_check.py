@@ -193,9 +193,11 @@ def _beats_a_constant(ours: Predictions) -> bool:
 
 def _newest(stamps: Integers | None) -> Iterator[Integers]:
     """The last quarter, and so on, since a mean over weeks would hide a change of yesterday's."""
-    rows = np.arange(0) if stamps is None else np.argsort(stamps, kind="stable")
-    while len(rows := rows[len(rows) * 3 // 4 :]) >= _FEWEST_NEWEST:
-        yield rows
+    if stamps is None:
+        return
+    times = np.sort(stamps)
+    while len(times := times[len(times) * 3 // 4 :]) >= _FEWEST_NEWEST:
+        yield np.flatnonzero(stamps >= times[0])  # A part of one date would be no fair sample.
 
 
 def _is_scant(labels: Bytes) -> bool:
