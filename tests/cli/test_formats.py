@@ -260,10 +260,11 @@ def test_every_path_may_be_on_s3(penchant, history, running, tmp_path, monkeypat
     assert "data/none.csv does not exist" in penchant("replay", "m", f"{at}/none.csv").err
 
 
-def test_rows_with_new_names_need_no_cell_for_each_name(penchant, tmp_path):
+def test_rows_with_new_names_need_no_cell_for_each_name(tmp_path):
     """A cell for each of these rows and names would take 1.2 GB."""
-    lines = (f'{{"n{at}":1,"label_y":{at % 2}}}\n' for at in range(12_000))
+    lines = [f'{{"n{at}":1,"label_y":{at % 2}}}\n' for at in range(12_000)]
     (tmp_path / "rows.jsonl").write_text("".join(lines))
-    penchant("replay", "warm", "rows.csv")  # Compiling has its own need of memory.
+    (tmp_path / "few.jsonl").write_text("".join(lines[:2000]))
+    processes.penchant(tmp_path, "replay", "few", "few.jsonl")  # Compiling needs memory too.
     _, megabytes, *_ = processes.penchant(tmp_path, "replay", "wide", "rows.jsonl")
     assert megabytes < 700
